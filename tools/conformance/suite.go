@@ -1,0 +1,128 @@
+package main
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// suite is one folder or archive of cases.
+type suite struct {
+	name string
+	// bar is how many cases in a thousand must pass.
+	bar  int
+	list func(dir string) ([]testCase, error)
+}
+
+var suites = []suite{
+	{"xslt1", 995, translations},
+	{"xslt2", 950, translations},
+	{"xsltmark", 1000, translations},
+	{"real", 1000, translations},
+	{"xsd", 1000, verdicts},
+}
+
+// testCase is one check; run returns why it missed.
+type testCase struct {
+	name string
+	run  func(context.Context, engine) error
+}
+
+var errNoSuite = errors.New("neither its folder nor its .tar.gz is there")
+
+// pick lists the suite's cases that the options ask for.
+func (s suite) pick(o options, scratch string) ([]testCase, error) {
+	dir := filepath.Join(o.cases, s.name)
+	if _, err := os.Stat(dir); err != nil {
+		if err := unpack(dir+".tar.gz", scratch); errors.Is(err, os.ErrNotExist) {
+			return nil, errNoSuite
+		} else if err != nil {
+			return nil, err
+		}
+		dir = filepath.Join(scratch, s.name)
+	}
+	all, err := s.list(dir)
+	if err != nil {
+		return nil, err
+	}
+	if len(all) == 0 {
+		return nil, fmt.Errorf("found no cases in %s", dir)
+	}
+	var picked []testCase
+	for _, c := range all {
+		if c.name = s.name + "/" + c.name; o.pattern.MatchString(c.name) {
+			picked = append(picked, c)
+		}
+	}
+	return picked, nil
+}
+
+// unpack writes the archive's plain files below dir.
+func unpack(archive, dir string) error {
+	file, err := os.Open(archive)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	stream, err := gzip.NewReader(file)
+	if err != nil {
+		return err
+	}
+	for entries := tar.NewReader(stream); ; {
+		entry, err := entries.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case !filepath.IsLocal(entry.Name):
+			return fmt.Errorf("%s: %q leaves the folder", archive, entry.Name)
+		case entry.Typeflag != tar.TypeReg:
+			continue
+		}
+		data, err := io.ReadAll(entries)
+		if err != nil {
+			return err
+		}
+		if err := writeFile(filepath.Join(dir, entry.Name), data); err != nil {
+			return err
+		}
+	}
+}
+
+// writeFile makes the folders that the file needs.
+func writeFile(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o600)
+}
+
+// readTable gives the rows of a tab-separated file, by the names in its header.
+func readTable(path string) ([]map[string]string, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var header []string
+	var rows []map[string]string
+	for line := range strings.Lines(string(data)) {
+		cells := strings.Split(strings.TrimRight(line, "\r\n"), "\t")
+		if header == nil {
+			header = cells
+		} else if strings.TrimSpace(line) != "" {
+			row := map[string]string{}
+			for i, cell := range cells[:min(len(cells), len(header))] {
+				row[header[i]] = cell
+			}
+			rows = append(rows, row)
+		}
+	}
+	return rows, nil
+}

@@ -1,0 +1,44 @@
+package adapter
+
+import (
+	"errors"
+	"time"
+
+	"github.com/sluice/sluice/appliance/internal/plan"
+)
+
+// ErrClosed fails the sends that are unconfirmed when their connection is
+// closed. It is an outage like any other.
+var ErrClosed = errors.New("the connection is closed")
+
+// Rejectf makes the error of a send or an invoke that can never succeed.
+func Rejectf(format string, args ...any) error {
+	return plan.Faultf(plan.Rejected, format, args...)
+}
+
+// Rejection returns the fault if err says that trying again is useless. It
+// returns nil for an outage, which is retried for ever.
+func Rejection(err error) *plan.Fault {
+	if f, ok := errors.AsType[*plan.Fault](err); ok && f.Name != plan.Unreachable && f.Name != plan.Timeout {
+		return f
+	}
+	return nil
+}
+
+// Busy is an outage whose receiver has said how long it will last.
+type Busy struct {
+	Err  error
+	Wait time.Duration
+}
+
+func (b *Busy) Error() string { return b.Err.Error() }
+
+func (b *Busy) Unwrap() error { return b.Err }
+
+// RetryAfter returns how long the receiver asked to be left alone, or 0.
+func RetryAfter(err error) time.Duration {
+	if b, ok := errors.AsType[*Busy](err); ok {
+		return b.Wait
+	}
+	return 0
+}

@@ -1,23 +1,63 @@
 package adapter
 
 import (
+	"cmp"
+
 	"github.com/rs/zerolog"
+
+	"github.com/sluice/sluice/appliance/internal/site"
 )
+
+// Kind is an adapter: the keys that it declares, and how it is opened.
+type Kind struct {
+	*site.Kind
+	// Open makes a connection ready for use. It does not wait for the network,
+	// so an error is a fault in the site, such as a certificate that is missing.
+	Open func(env Env, c *site.Connection) (Connection, error)
+}
+
+// Connection is an open connection. It is asked only for the roles that its
+// kind declares.
+type Connection interface {
+	// Source makes the source of one receive entry, from what the kind's Receive
+	// keys were read into. Sources may share a session or a listener, so make
+	// all of a process's before running any, and stop them together.
+	Source(who Subscriber, receive any) (Source, error)
+	// Sender returns the connection's one sender, and starts connecting it.
+	Sender() Sender
+	// Invoker returns the connection's one invoker.
+	Invoker() Invoker
+	// Close fails the sends that are unconfirmed and frees everything. The
+	// sources must have returned.
+	Close() error
+}
+
+// Unsupported is embedded by a Connection that lacks some of the roles.
+type Unsupported struct{}
+
+// Source implements Connection.
+func (Unsupported) Source(Subscriber, any) (Source, error) { return nil, ErrNoSource }
+
+// Sender implements Connection.
+func (Unsupported) Sender() Sender { return nil }
+
+// Invoker implements Connection.
+func (Unsupported) Invoker() Invoker { return nil }
+
+// Close implements Connection.
+func (Unsupported) Close() error { return nil }
 
 // Env is what a connection is told about the appliance that opens it.
 type Env struct {
-	// Name is the connection's name, and Device the appliance's.
-	Name, Device string
-	// Site is the folder that relative paths start from.
-	Site string
-	// State is a folder inside the store's for what sources must remember
-	// across restarts. All connections may share it; it is made when needed.
-	State string
-	Log   zerolog.Logger
+	Site *site.Site
+	Log  zerolog.Logger
 	// Up, unless nil, is called when a sender's link has come back, so that the
 	// outbox need not sit out its pause. It must not block.
 	Up func()
 }
+
+// MaxSize is the size of the largest message, which limits.size sets.
+func (e Env) MaxSize() int64 { return cmp.Or(e.Site.Limits.Size, 64<<20) }
 
 // Subscriber says for whom a source is made.
 type Subscriber struct {

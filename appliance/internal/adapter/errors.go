@@ -5,11 +5,20 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/appliance/internal/plan"
+	"github.com/sluice/sluice/appliance/internal/site"
 )
 
 // ErrClosed fails the sends that are unconfirmed when their connection is
 // closed. It is an outage like any other.
 var ErrClosed = errors.New("the connection is closed")
+
+// ErrNoSource is what a connection says to a receive entry that is not its own.
+var ErrNoSource = errors.New("the connection cannot be received from in this way")
+
+// TooLarge is the fault of a message that is past limits.size.
+func TooLarge(size, limit int64) *plan.Fault {
+	return plan.Faultf(plan.Malformed, "the message has %d bytes, and limits.size allows %s", size, site.FormatSize(limit))
+}
 
 // Rejectf makes the error of a send or an invoke that can never succeed.
 func Rejectf(format string, args ...any) error {

@@ -1,0 +1,41 @@
+// Package all owns the list of adapters, so that nothing else need name one.
+package all
+
+import (
+	"fmt"
+
+	"github.com/sluice/sluice/appliance/internal/adapter"
+	"github.com/sluice/sluice/appliance/internal/site"
+)
+
+func kinds() []adapter.Kind {
+	return []adapter.Kind{}
+}
+
+// Kinds returns every adapter's declarations. The clock's has no scheme: it
+// takes the receive entries that name no connection.
+func Kinds() []*site.Kind {
+	var declared []*site.Kind
+	for _, k := range kinds() {
+		declared = append(declared, k.Kind)
+	}
+	return declared
+}
+
+// Open opens one of the site's connections, or the clock if c is nil.
+func Open(env adapter.Env, c *site.Connection) (adapter.Connection, error) {
+	name := "clock"
+	if c != nil {
+		if c.Kind == nil {
+			return nil, fmt.Errorf("the connection %q has no usable URL", c.Name)
+		}
+		name = c.Kind.Name
+		env.Log = env.Log.With().Str("connection", c.Name).Logger()
+	}
+	for _, k := range kinds() {
+		if k.Name == name {
+			return k.Open(env, c)
+		}
+	}
+	return nil, fmt.Errorf("no adapter for %s", name)
+}

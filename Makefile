@@ -1,0 +1,53 @@
+# build, test and demo need only Go.
+
+export CGO_ENABLED := 0
+
+GO      ?= go
+BUILD   := $(GO) build -ldflags '-s -w'
+TAGS    ?=
+ARGS    ?=
+# A folder of public test cases, for conformance and bench.
+CASES   ?= $(wildcard ../shared/cases)
+DEMO    := firmware-config/demo
+
+.PHONY: build slim test lint reference demo bench cross cross-test conformance clean
+
+build:
+	$(BUILD) -tags '$(TAGS)' -o bin/sluice ./cmd/sluice
+
+# Without the embedded broker, the cluster and SQL.
+slim:
+	$(BUILD) -tags slim -o bin/sluice-slim ./cmd/sluice
+
+test:
+	$(GO) test $(ARGS) ./...
+
+lint:
+	golangci-lint run
+
+# Rewrites docs/reference from the field declarations.
+reference:
+	$(GO) test ./appliance/cli -run TestReference -update
+
+demo: build
+	$(GO) run ./tools/demo $(ARGS)
+
+bench: build
+	$(GO) run ./tools/bench -cases '$(CASES)' $(ARGS)
+
+conformance: build
+	$(GO) run ./tools/conformance -cases '$(CASES)' $(ARGS)
+
+cross:
+	GOOS=linux GOARCH=amd64 $(BUILD) -tags '$(TAGS)' -o bin/sluice-linux-amd64 ./cmd/sluice
+	GOOS=linux GOARCH=arm64 $(BUILD) -tags '$(TAGS)' -o bin/sluice-linux-arm64 ./cmd/sluice
+	GOOS=linux GOARCH=arm GOARM=7 $(BUILD) -tags '$(TAGS)' -o bin/sluice-linux-armv7 ./cmd/sluice
+
+# Translates the order with both ARM binaries; needs qemu-user-static.
+ORDER := translate $(DEMO)/xslt/idoc-to-crm.xsl $(DEMO)/tests/data/orders05.xml
+cross-test: cross
+	qemu-aarch64-static bin/sluice-linux-arm64 $(ORDER) | cmp - $(DEMO)/tests/data/expected.xml
+	qemu-arm-static bin/sluice-linux-armv7 $(ORDER) | cmp - $(DEMO)/tests/data/expected.xml
+
+clean:
+	rm -rf bin dist

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/sluice/sluice/appliance/internal/site"
+)
+
+// inputName is what messages call the input that the user wrote as name.
+func inputName(name string) string {
+	if name == "-" {
+		return "stdin"
+	}
+	return name
+}
+
+// readInput reads the file name, or stdin for "-", over the bytes of buf, which
+// may be nil. It stops at once past limit bytes.
+func (a *app) readInput(buf []byte, name string, limit int64) ([]byte, error) {
+	in, size := a.stdin, int64(0)
+	if name == "-" {
+		if a.stdinRead {
+			return nil, usagef(`only one argument can be "-"`)
+		}
+		a.stdinRead = true
+	} else {
+		f, err := os.Open(name)
+		if err != nil {
+			return nil, inputError(name, err)
+		}
+		defer f.Close()
+		if info, err := f.Stat(); err == nil {
+			size = info.Size()
+		}
+		in = f
+	}
+	data := bytes.NewBuffer(buf[:0])
+	if size <= limit {
+		data.Grow(int(size) + bytes.MinRead)
+		var err error
+		if size, err = data.ReadFrom(io.LimitReader(in, limit+1)); err != nil {
+			return nil, inputError(name, err)
+		}
+	}
+	if size > limit {
+		return nil, fmt.Errorf("%s: larger than the size limit of %s (limits.size)", inputName(name), site.FormatSize(limit))
+	}
+	return data.Bytes(), nil
+}
+
+func inputError(name string, err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		err = e.Err
+	}
+	return fmt.Errorf("%s: %w", inputName(name), err)
+}

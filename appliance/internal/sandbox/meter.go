@@ -1,0 +1,102 @@
+package sandbox
+
+import (
+	"context"
+	goruntime "runtime"
+	"time"
+
+	"github.com/tetratelabs/wazero/api"
+
+	"github.com/sluice/sluice/appliance/internal/wasm"
+)
+
+// The fuel between two checkpoints: about a millisecond's work. Go's collector
+// cannot stop compiled wasm, and waits that long for it.
+const (
+	compiledFuel    = 4 << 20
+	interpretedFuel = 128 << 10
+	bytesPerFuel    = 4 // of a bulk instruction or a copy by the host
+)
+
+type yieldKey struct{}
+
+// WithYield returns a context whose runs call yield about once in each
+// millisecond of work. It may block to let others compute; that time does not
+// count against the limit.
+func WithYield(ctx context.Context, yield func()) context.Context {
+	return context.WithValue(ctx, yieldKey{}, yield)
+}
+
+// meter is the account of one run.
+type meter struct {
+	ctx         context.Context
+	fuel, depth api.MutableGlobal
+	credit      int64 // the host's own fuel
+	allowed     time.Duration
+	deadline    time.Time
+}
+
+func meterHost() *Host {
+	return &Host{Name: wasm.MeterModule, Funcs: []HostFunc{
+		{wasm.MeterRefuel, wasm.FuncType{}, func(in *Instance, _ []uint64) {
+			if int32(in.depth.Get()) < 0 {
+				in.Fail(in.depthError())
+			}
+			in.checkpoint()
+		}},
+		{wasm.MeterCharge, wasm.FuncType{Params: []wasm.ValType{wasm.I32}}, func(in *Instance, stack []uint64) {
+			in.Charge(int(uint32(stack[0]) / bytesPerFuel))
+		}},
+	}}
+}
+
+func (in *Instance) begin(ctx context.Context, inputSize int) {
+	limits := &in.module.engine.limits
+	in.ctx = ctx
+	in.allowed = limits.Time + time.Duration(inputSize>>10)*timePerMiB>>10
+	in.deadline = time.Now().Add(in.allowed)
+	in.depth.Set(uint64(limits.Depth))
+	in.refill()
+}
+
+func (in *Instance) refill() {
+	in.credit = compiledFuel
+	if in.module.engine.interpreted {
+		in.fuel.Set(interpretedFuel)
+	} else {
+		in.fuel.Set(compiledFuel)
+	}
+}
+
+// Charge accounts for work that a host function does, in units of about one
+// instruction or one byte. Like Fail it does not return if the run is over.
+func (in *Instance) Charge(n int) {
+	if in.credit -= int64(n); in.credit < 0 {
+		in.checkpoint()
+	}
+}
+
+// checkpoint ends a run that is late or cancelled, and lets others compute.
+func (in *Instance) checkpoint() {
+	if in.nesting == 0 {
+		return // nothing would catch the unwinding
+	}
+	in.refill()
+	now := time.Now()
+	if !now.Before(in.deadline) {
+		in.Fail(&LimitError{LimitTime, int64(in.allowed)})
+	}
+	if yield, ok := in.ctx.Value(yieldKey{}).(func()); ok {
+		yield()
+	}
+	goruntime.Gosched()
+	in.deadline = in.deadline.Add(time.Since(now))
+	if err := in.ctx.Err(); err != nil {
+		in.fatal = err
+		in.Fail(err)
+	}
+}
+
+func (in *Instance) depthError() error {
+	return &LimitError{LimitDepth, int64(in.Limits().Depth)}
+}

@@ -15,11 +15,11 @@ type Limits struct {
 
 func limitsType() Type[Limits] {
 	return Object("limits", "What one message may cost. A message past a limit fails with an error that names the setting.",
-		Key("size", Size(), func(l *Limits) *int64 { return &l.Size }, "The largest message.").Default("64MiB"),
+		Key("size", Positive(Size()), func(l *Limits) *int64 { return &l.Size }, "The largest message.").Default("64MiB"),
 		Key("depth", Int(1, 100_000), func(l *Limits) *int { return &l.Depth }, "The deepest nesting of a message."),
-		Key("entities", Size(), func(l *Limits) *int64 { return &l.Entities }, "How much text the entities of an XML message may expand to."),
-		Key("memory", Size(), func(l *Limits) *int64 { return &l.Memory }, "The memory of one translation."),
-		Key("time", Duration(), func(l *Limits) *time.Duration { return &l.Time }, "How long one translation may run, plus a second for each MiB of its input."),
-		Key("output", Size(), func(l *Limits) *int64 { return &l.Output }, "The largest result of one translation."),
+		Key("entities", Positive(Size()), func(l *Limits) *int64 { return &l.Entities }, "How much text the entities of an XML message may expand to."),
+		Key("memory", Positive(Size()), func(l *Limits) *int64 { return &l.Memory }, "The memory of one translation."),
+		Key("time", Positive(Duration()), func(l *Limits) *time.Duration { return &l.Time }, "How long one translation may run, plus a second for each MiB of its input."),
+		Key("output", Positive(Size()), func(l *Limits) *int64 { return &l.Output }, "The largest result of one translation."),
 	)
 }

@@ -154,15 +154,13 @@ func (d *Decoder) checkKeys(s *shape, n *Node) *Node {
 	mistyped := func(name string) bool {
 		return !s.open && slices.ContainsFunc(rest.Pairs, func(p Pair) bool { return diag.Suggest(p.Key.Text, []string{name}) != "" })
 	}
-	var groups []string
 	for _, k := range s.keys {
 		if k.required && n.Get(k.name) == nil && !mistyped(k.name) {
 			d.Errorf(n.Pos, "%s needs the key %q%s", s.name, k.name, nearMiss(k.name, rest))
 		}
-		if k.group != "" && !slices.Contains(groups, k.group) {
-			groups = append(groups, k.group)
-			d.checkGroup(s, n, k.group, !s.open && len(rest.Pairs) > 0)
-		}
+	}
+	for _, group := range s.groups() {
+		d.checkGroup(s, n, group, !s.open && len(rest.Pairs) > 0)
 	}
 	return rest
 }
@@ -192,13 +190,7 @@ func keyAdvice(p Pair, known []string) string {
 }
 
 func (d *Decoder) checkGroup(s *shape, n *Node, group string, hasUnknown bool) {
-	var members []string
-	for _, k := range s.keys {
-		if k.group == group {
-			members = append(members, k.name)
-		}
-	}
-	first := ""
+	members, first := s.members(group), ""
 	for _, p := range n.Pairs {
 		switch {
 		case !slices.Contains(members, p.Key.Text):

@@ -128,6 +128,15 @@ func Duration() Type[time.Duration] { return Parsed("a duration", ParseDuration)
 // Size takes a number of bytes, such as 512, 10kB or 64MiB.
 func Size() Type[int64] { return Parsed("a size", ParseSize) }
 
+// Positive refuses a size or duration of 0.
+func Positive[T ~int64](t Type[T]) Type[T] {
+	return t.Check(func(d *Decoder, n *Node, v *T) {
+		if _, complete := d.env.expand(d, n); complete && *v <= 0 {
+			d.Errorf(n.Pos, "%q must be more than 0", d.key)
+		}
+	})
+}
+
 // Choice takes one of the given words.
 func Choice[T ~string](choices ...T) Type[T] {
 	words := make([]string, len(choices))

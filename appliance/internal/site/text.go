@@ -2,6 +2,7 @@ package site
 
 import (
 	"bytes"
+	"regexp"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -46,6 +47,10 @@ func (d *Decoder) plainText(file string, data []byte) ([]byte, bool) {
 		}
 		indenting = r == '\n' || indenting && r == ' '
 		out = utf8.AppendRune(out, r)
+	}
+	// A tab on a blank line indents nothing, but YAML minds it.
+	if bytes.IndexByte(out, '\t') >= 0 {
+		out = regexp.MustCompile(`(?m)^ *\t[ \t]*$`).ReplaceAll(out, nil)
 	}
 	return out, true
 }

@@ -3,6 +3,8 @@
 // byte buffer. It is never changed once built.
 package doc
 
+import "sync/atomic"
+
 // Kind is the kind of a node.
 type Kind uint8
 
@@ -29,6 +31,34 @@ type Flags uint16
 
 // IsID marks an attribute that the DTD declares as an ID, and xml:id.
 const IsID Flags = 1
+
+// The flags of an element or the root that say what it is in JSON. With none
+// of them, a node with child elements or attributes is an object, and any
+// other is a string.
+const (
+	// IsNumber marks an element whose text is a number.
+	IsNumber Flags = 2 << iota
+	// IsBoolean marks an element whose text is true or false.
+	IsBoolean
+	// IsNull marks an empty element that stands for null.
+	IsNull
+	// IsObject marks an object, so that an empty one stays an object.
+	IsObject
+	// IsArray marks an array without a name of its own: the root, or an array
+	// in an array. Its children, named item, are its values.
+	IsArray
+	// IsWrapper marks a root that stands for the value of its only child.
+	IsWrapper
+	// InArray marks an element as one value of the array that bears its name,
+	// so that an array of one stays an array.
+	InArray
+	// spelled marks a number whose Off and Len locate its spelling, which has
+	// an exponent that its text has not.
+	spelled
+
+	// TypeFlags are the flags that belong to a value, wherever it is copied to.
+	TypeFlags = IsNumber | IsBoolean | IsNull | IsObject | IsArray
+)
 
 // ID is a node's index in its tree, so ids compare in document order. The
 // root is 0.
@@ -74,6 +104,25 @@ type Doc struct {
 	Nodes []Node
 	Names []Name
 	Bytes []byte
+	// Format is the format that the tree was read from. It is XML for a tree
+	// that a Builder made, unless its maker says otherwise before sharing it.
+	Format Format
+	// File names the source in positions and errors.
+	File string
+
+	source   int // Bytes[:source] is the source as UTF-8
+	lines    atomic.Pointer[[]uint32]
+	empties  []emptyArray
+	unparsed map[string]UnparsedEntity
+	grouped  bool // read from JSON: the values of each array are side by side
+	scratch  *scratch
+}
+
+// emptyArray is a JSON member that has no element, since it has no value.
+type emptyArray struct {
+	parent ID
+	before ID // the id that the next node got
+	name   uint32
 }
 
 // Name returns the name of a node.

@@ -1,0 +1,86 @@
+package doc
+
+import (
+	"fmt"
+	"strconv"
+)
+
+// The limits that apply where none is set.
+const (
+	DefaultSize     = 64 << 20
+	DefaultDepth    = 1000
+	DefaultEntities = 16 << 20
+	// MaxSize is the highest size limit that takes effect: offsets are 32 bits,
+	// and decoding can make a text several times longer.
+	MaxSize = 512 << 20
+	// MaxDepth is the highest depth limit that takes effect, since readers and
+	// writers recurse.
+	MaxDepth = 100_000
+)
+
+// Limits bound what a reader accepts. Zero means the default.
+type Limits struct {
+	// Size is the most bytes of input.
+	Size int
+	// Depth is the deepest nesting of elements, objects and arrays.
+	Depth int
+	// Entities is the most bytes that entities and attribute defaults may add.
+	Entities int
+}
+
+func (l Limits) withDefaults() Limits {
+	or := func(n, fallback, most int) int {
+		if n <= 0 {
+			return fallback
+		}
+		return min(n, most)
+	}
+	return Limits{
+		Size:     or(l.Size, DefaultSize, MaxSize),
+		Depth:    or(l.Depth, DefaultDepth, MaxDepth),
+		Entities: or(l.Entities, DefaultEntities, MaxSize),
+	}
+}
+
+// nodes bounds the tree: two bytes of JSON can make 48 bytes of nodes.
+func (l Limits) nodes() int { return max(l.Size, DefaultSize) / 4 }
+
+// CheckSize returns the error that Parse gives for an input of n bytes, so
+// that a caller can refuse it without reading it.
+func (l Limits) CheckSize(n int64) error {
+	if most := l.withDefaults().Size; n > int64(most) {
+		return &LimitError{"limits.size", "the input is larger than the size limit of " + byteSize(most)}
+	}
+	return nil
+}
+
+func (l Limits) tooDeep() error {
+	return &LimitError{"limits.depth", fmt.Sprintf("the nesting is deeper than the depth limit of %d levels", l.Depth)}
+}
+
+func (l Limits) tooManyNodes() error {
+	return &LimitError{"limits.size", fmt.Sprintf("the input has more than the %d nodes that the size limit allows", l.nodes())}
+}
+
+func (l Limits) tooMuchGrowth(what string) error {
+	return &LimitError{"limits.entities", what + " add more than the entity growth limit of " + byteSize(l.Entities)}
+}
+
+// LimitError says that an input or an output passed a limit.
+type LimitError struct {
+	// Setting is the key in sluice.yaml that raises the limit.
+	Setting string
+	Problem string
+}
+
+func (e *LimitError) Error() string { return e.Problem + " (" + e.Setting + " in sluice.yaml)" }
+
+func byteSize(n int) string {
+	switch {
+	case n%(1<<20) == 0:
+		return strconv.Itoa(n>>20) + " MiB"
+	case n%(1<<10) == 0:
+		return strconv.Itoa(n>>10) + " KiB"
+	}
+	return strconv.Itoa(n) + " bytes"
+}

@@ -93,7 +93,7 @@ func scalarSchema(s *shape) *jsonSchema {
 		}
 		return &jsonSchema{AnyOf: []*jsonSchema{words, {Type: []string{"string"}, Pattern: variable}}}
 	case s.json == "boolean":
-		return &jsonSchema{Type: []string{s.json, "string"}, Pattern: `^([Tt]rue|TRUE|[Ff]alse|FALSE|[Yy]es|YES|[Nn][Oo]|[Oo][Nn]|[Oo]ff|OFF)$|` + variable}
+		return &jsonSchema{Type: []string{s.json, "string"}, Pattern: `^(true|True|TRUE|false|False|FALSE|yes|Yes|YES|[Nn][Oo]|[Oo][Nn]|[Oo]ff|OFF)$|` + variable}
 	case s.json != "":
 		return &jsonSchema{Type: []string{s.json, "string"}, Pattern: `^[-+]?[0-9.]|` + variable}
 	}

@@ -1,0 +1,4 @@
+name: validate
+receive: {from: plant, topic: unchecked}
+steps:
+  - validate: orders05.xsd

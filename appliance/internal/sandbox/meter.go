@@ -18,13 +18,22 @@ const (
 	bytesPerFuel    = 4 // of a bulk instruction or a copy by the host
 )
 
-type yieldKey struct{}
+type (
+	yieldKey struct{}
+	waitKey  struct{}
+)
 
 // WithYield returns a context whose runs call yield about once in each
 // millisecond of work. It may block to let others compute; that time does not
 // count against the limit.
 func WithYield(ctx context.Context, yield func()) context.Context {
 	return context.WithValue(ctx, yieldKey{}, yield)
+}
+
+// WithWait returns a context whose runs pass each sleep of a guest to around,
+// which must call it, and may give up its thread meanwhile.
+func WithWait(ctx context.Context, around func(sleep func())) context.Context {
+	return context.WithValue(ctx, waitKey{}, around)
 }
 
 // meter is the account of one run.
@@ -84,7 +93,7 @@ func (in *Instance) checkpoint() {
 	in.refill()
 	now := time.Now()
 	if !now.Before(in.deadline) {
-		in.Fail(&LimitError{LimitTime, int64(in.allowed)})
+		in.Fail(in.timeError())
 	}
 	if yield, ok := in.ctx.Value(yieldKey{}).(func()); ok {
 		yield()
@@ -99,4 +108,34 @@ func (in *Instance) checkpoint() {
 
 func (in *Instance) depthError() error {
 	return &LimitError{LimitDepth, int64(in.Limits().Depth)}
+}
+
+func (in *Instance) timeError() error { return &LimitError{LimitTime, int64(in.allowed)} }
+
+// sleep counts against the run's time. One that would outlast it fails at once.
+func (in *Instance) sleep(d time.Duration) {
+	if d <= 0 {
+		return
+	}
+	start := time.Now()
+	if d >= in.deadline.Sub(start) {
+		in.Fail(in.timeError())
+	}
+	var slept time.Duration
+	sleep := func() {
+		began, timer := time.Now(), time.NewTimer(d)
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+		case <-in.ctx.Done():
+		}
+		slept = time.Since(began)
+	}
+	if around, ok := in.ctx.Value(waitKey{}).(func(func())); ok {
+		around(sleep)
+	} else {
+		sleep()
+	}
+	in.deadline = in.deadline.Add(time.Since(start) - slept)
+	in.checkpoint()
 }

@@ -1,0 +1,4 @@
+package deterministic
+
+//go:wasmexport sluice_deterministic
+func declare() {}

@@ -58,6 +58,13 @@ type Source interface {
 	Run(ctx context.Context, in Inbox) error
 }
 
+// Informed is a Source that wants to hear of its messages that fail for good.
+type Informed interface {
+	// Failed is called when a message has become a dead letter. It may write a
+	// file, and keeps nothing of its arguments.
+	Failed(meta plan.Meta, body []byte, fault *plan.Fault)
+}
+
 // Sender delivers one-way messages. All processes share a connection's sender.
 type Sender interface {
 	// Send starts a delivery and returns without waiting for the network. The

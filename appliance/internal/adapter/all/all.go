@@ -5,11 +5,14 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/appliance/internal/adapter"
+	"github.com/sluice/sluice/appliance/internal/adapter/broker"
+	"github.com/sluice/sluice/appliance/internal/adapter/file"
+	"github.com/sluice/sluice/appliance/internal/adapter/mqtt"
 	"github.com/sluice/sluice/appliance/internal/site"
 )
 
 func kinds() []adapter.Kind {
-	return []adapter.Kind{}
+	return []adapter.Kind{mqtt.Kind(), broker.Kind(), file.Kind()}
 }
 
 // Kinds returns every adapter's declarations. The clock's has no scheme: it

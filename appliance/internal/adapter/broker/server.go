@@ -1,0 +1,79 @@
+//go:build !slim
+
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/rs/zerolog"
+)
+
+// errLeftOut is set in a build without the server.
+var errLeftOut error
+
+// Server is a running NATS server. Its only port is the MQTT one; NATS clients
+// in this process reach it through InProcessConn.
+type Server struct{ *server.Server }
+
+// Start starts a server and waits until it listens.
+func Start(o Options, log zerolog.Logger) (*Server, error) {
+	const topicRoom = 128 << 10
+	s, err := server.NewServer(&server.Options{
+		ServerName: o.Name, DontListen: true, NoSigs: true,
+		JetStream: true, StoreDir: o.Dir, SyncAlways: true, DisableJetStreamBanner: true,
+		MaxPayload: int32(o.MaxSize + topicRoom), //nolint:gosec // the caller keeps it under 64 MiB
+		MQTT: server.MQTTOpts{
+			Host: o.Host, Port: o.Port, Username: o.Username, Password: o.Password,
+			TLSConfig: o.TLS, TLSTimeout: 20, AuthTimeout: 20, JSAPITimeout: 30 * time.Second,
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	logger := &logger{log: log.With().Str("from", "embedded broker").Logger(), fatal: make(chan error, 1)}
+	s.SetLoggerV2(logger, false, false, false)
+	s.Start()
+	select {
+	case err = <-logger.fatal:
+	default:
+		if !s.ReadyForConnections(time.Minute) {
+			err = errors.New("it is not ready after a minute")
+		}
+	}
+	running := &Server{s}
+	if err != nil {
+		running.Stop()
+		return nil, err
+	}
+	return running, nil
+}
+
+// Stop stops the server and waits for it.
+func (s *Server) Stop() {
+	s.Shutdown()
+	s.WaitForShutdown()
+}
+
+// logger passes on what an operator can act on.
+type logger struct {
+	log   zerolog.Logger
+	fatal chan error
+}
+
+func (l *logger) Noticef(format string, v ...any) { l.log.Debug().Msgf(format, v...) }
+func (l *logger) Warnf(format string, v ...any)   { l.log.Warn().Msgf(format, v...) }
+func (l *logger) Errorf(format string, v ...any)  { l.log.Warn().Msgf(format, v...) }
+func (l *logger) Debugf(string, ...any)           {}
+func (l *logger) Tracef(string, ...any)           {}
+
+// Fatalf is how the server says that it cannot start.
+func (l *logger) Fatalf(format string, v ...any) {
+	select {
+	case l.fatal <- fmt.Errorf(format, v...):
+	default:
+		l.log.Error().Msgf(format, v...)
+	}
+}

@@ -1,0 +1,60 @@
+package adapter
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/appliance/internal/plan"
+	"github.com/sluice/sluice/appliance/internal/site"
+)
+
+// Checked is what the keys of a send or an invoke are read into: nothing. They
+// reach the adapter as text in each plan.Send, because an outbox entry outlives
+// the process that made it.
+type Checked struct{}
+
+// Field declares a key of a send or an invoke.
+func Field[T any](name string, t site.Type[T], doc string) site.Field[Checked] {
+	return site.Set(name, t, func(*Checked, T) {}, doc)
+}
+
+// Flag reads a key that was declared with site.Bool.
+func Flag(s *plan.Send, name string) bool {
+	text := s.Fields.Get(name)
+	return strings.EqualFold(text, "true") || strings.EqualFold(text, "yes") || strings.EqualFold(text, "on")
+}
+
+// DefaultTimeout is how long a receiver may take, unless a key says otherwise.
+const DefaultTimeout = 30 * time.Second
+
+// TimeoutField declares the key that Timeout reads.
+func TimeoutField() site.Field[Checked] {
+	return Field("timeout", Period(), "How long to wait for the answer. The default is the connection's `timeout`, or else 30s.")
+}
+
+// Timeout reads the key that TimeoutField declares.
+func Timeout(s *plan.Send, fallback time.Duration) time.Duration {
+	if text := s.Fields.Get("timeout"); text != "" {
+		if d, err := site.ParseDuration(text); err == nil {
+			return d
+		}
+	}
+	return fallback
+}
+
+// Period takes a duration that something may wait for or repeat at.
+func Period() site.Type[time.Duration] { return Between(time.Millisecond, 10*365*24*time.Hour) }
+
+// Between takes a duration from lo to hi.
+func Between(lo, hi time.Duration) site.Type[time.Duration] {
+	return site.Parsed("a duration", func(text string) (time.Duration, error) {
+		d, err := site.ParseDuration(text)
+		if err == nil && d < lo {
+			err = fmt.Errorf("the shortest is %s", lo)
+		} else if err == nil && d > hi {
+			err = fmt.Errorf("the longest is %.0fh", hi.Hours())
+		}
+		return d, err
+	})
+}

@@ -1,0 +1,204 @@
+// Package file owns the adapter for folders. It takes a file only once its
+// writer has finished, and removes it only once it is stored. It shows a file
+// to others only whole and synced, and never reaches outside its folder.
+package file
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+	"unicode"
+
+	"github.com/sluice/sluice/appliance/internal/adapter"
+	"github.com/sluice/sluice/appliance/internal/plan"
+	"github.com/sluice/sluice/appliance/internal/site"
+)
+
+// Config is the keys of a file connection.
+type Config struct {
+	Archive, Errors string
+	Settle, Poll    time.Duration
+	Watch           bool
+}
+
+// Receive is the keys of a receive entry.
+type Receive struct {
+	Match      []string
+	Subfolders bool
+}
+
+// Kind declares the adapter.
+func Kind() adapter.Kind {
+	folder, template := site.String().Called("a folder"), site.String().Called("a template")
+	pattern := site.Parsed("a pattern", func(text string) (string, error) {
+		if _, err := path.Match(text, ""); err != nil || !filepath.IsLocal(text) || strings.Contains(text, "**") {
+			return "", errors.New("use *, ? and [a-z], as in *.xml; subfolders: true looks at every depth")
+		}
+		return strings.ToLower(path.Clean(text)), nil
+	})
+	return adapter.Kind{Open: open, Kind: &site.Kind{
+		Name: "file", Schemes: []string{"file"}, Check: check,
+		Connection: site.Object("file connection", "A folder: `file:in` in the site, or `file:/mnt/share`.",
+			site.Key("archive", folder, func(c *Config) *string { return &c.Archive }, "Where a received file is moved once it is stored. By default it is deleted."),
+			site.Key("errors", folder, func(c *Config) *string { return &c.Errors }, "Where a received file is put if it fails for good, beside a `.error` file with the cause."),
+			site.Key("settle", adapter.Between(0, 24*time.Hour), func(c *Config) *time.Duration { return &c.Settle }, "How long a file must stay unchanged before it is taken. 0 suits writers that rename a finished file into place.").Default("2s"),
+			site.Key("poll", adapter.Period(), func(c *Config) *time.Duration { return &c.Poll }, "How often the folder is listed. A network share tells of new files in no other way.").Default("5s"),
+			site.Key("watch", site.Bool(), func(c *Config) *bool { return &c.Watch }, "Also ask the system to tell of new files at once.").Default("true"),
+		),
+		Receive: site.Object("file receive", "The files that appear in a folder, oldest first.",
+			site.Key("match", site.OneOrList(pattern), func(r *Receive) *[]string { return &r.Match }, "Which names to take, in any case. A pattern with a `/` is matched against the path inside the folder.").Default("*"),
+			site.Key("subfolders", site.Bool(), func(r *Receive) *bool { return &r.Subfolders }, "Look in subfolders too."),
+		),
+		Send: site.Object("file send", "A file that appears whole or not at all.",
+			adapter.Field("name", template, "The file's name, which may have subfolders. `{…}` is XPath. The default is the send's id with the format's extension."),
+			adapter.Field("overwrite", site.Bool(), "Replace a file of that name. Otherwise one with other contents makes the send a dead letter."),
+		),
+		Invoke: site.Object("file invoke", "Reads a file and leaves it in place. A missing one is the fault `rejected` with the status 404.",
+			adapter.Field("name", template, "The file's name, which may have subfolders. `{…}` is XPath.").Required(),
+		),
+	}}
+}
+
+func check(d *site.Decoder, c *site.Connection) {
+	if c.URL.Opaque == "" {
+		d.Errorf(c.Node.PosOf("url"), "write the URL of %q as file:FOLDER or file:/ABSOLUTE/FOLDER", c.Name)
+	}
+	config, _ := c.Options.(Config)
+	for key, folder := range map[string]string{"archive": config.Archive, "errors": config.Errors} {
+		if folder != "" && path.Clean(folder) == path.Clean(c.URL.Opaque) {
+			d.Errorf(c.Node.PosOf(key), "%s must be another folder than the connection's own", key)
+		}
+	}
+}
+
+type connection struct {
+	Config
+	env    adapter.Env
+	dir    string
+	health adapter.Health
+	ledger ledger
+	sender *sender
+	start  sync.Once
+	aside  sync.RWMutex // read-locked while a file is being removed
+}
+
+func open(env adapter.Env, c *site.Connection) (adapter.Connection, error) {
+	conn := &connection{env: env, dir: env.Site.Path(c.URL.Opaque)}
+	conn.Config, _ = c.Options.(Config)
+	for _, folder := range []*string{&conn.Archive, &conn.Errors} {
+		if *folder != "" {
+			*folder = env.Site.Path(*folder)
+		}
+	}
+	conn.health.Log, conn.health.What = env.Log, "the folder"
+	conn.sender = &sender{dir: conn.dir}
+	return conn, nil
+}
+
+func (c *connection) Sender() adapter.Sender {
+	// If this fails, so does each send, and says why.
+	c.start.Do(func() { _ = os.MkdirAll(c.dir, 0o777) })
+	return c.sender
+}
+
+func (c *connection) Invoker() adapter.Invoker { return c }
+
+func (c *connection) Close() error {
+	c.sender.close()
+	return nil
+}
+
+func (c *connection) Invoke(_ context.Context, s *plan.Send) (plan.Response, error) {
+	if err := checkName(s.Target); err != nil {
+		return plan.Response{}, err
+	}
+	root, err := openFolder(c.dir)
+	if err != nil {
+		return plan.Response{}, err
+	}
+	defer root.Close()
+	body, _, err := read(root, s.Target, c.env.MaxSize())
+	if errors.Is(err, fs.ErrNotExist) {
+		return plan.Response{}, &plan.Fault{Name: plan.Rejected, Status: 404, Detail: "there is no file " + s.Target}
+	}
+	return plan.Response{Body: body}, judge(s.Target, err)
+}
+
+// openFolder opens a folder anew for each use, so that it may be removed or
+// mounted while we run.
+func openFolder(dir string) (*os.Root, error) {
+	root, err := os.OpenRoot(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = os.MkdirAll(dir, 0o777); err == nil {
+			return os.OpenRoot(dir)
+		}
+	}
+	return root, err
+}
+
+func checkName(name string) error {
+	if !fs.ValidPath(strings.TrimPrefix(name, "./")) || name == "." || strings.ContainsFunc(name, func(r rune) bool { return r == '\\' || unicode.IsControl(r) }) {
+		return adapter.Rejectf("%.200q is not the name of a file inside the folder", name)
+	}
+	return nil
+}
+
+// judge tells a name that can never work from a folder that is out of order.
+func judge(name string, err error) error {
+	pathErr, ok := errors.AsType[*fs.PathError](err)
+	if !ok {
+		return err
+	}
+	// What is no errno is os.Root's refusal of a link that leads outside.
+	switch errno, ok := errors.AsType[syscall.Errno](err); {
+	case !ok, errno == syscall.ENAMETOOLONG, errno == syscall.ENOTDIR, errno == syscall.EISDIR, errno == syscall.EEXIST,
+		errno == syscall.EINVAL, errno == syscall.EILSEQ, errno == syscall.ELOOP, errno == syscall.EFBIG:
+		return adapter.Rejectf("cannot use the file %.200q: %v", name, pathErr.Err)
+	}
+	return err
+}
+
+// stamp tells one state of a file from another.
+type stamp struct{ size, modified int64 }
+
+func stampOf(info fs.FileInfo) stamp { return stamp{info.Size(), info.ModTime().UnixNano()} }
+
+var errUnfinished = errors.New("the file is still being written")
+
+// read returns the whole of a plain file that nobody is writing.
+func read(root *os.Root, name string, limit int64) ([]byte, stamp, error) {
+	f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a pipe must not hold us
+	if err != nil {
+		return nil, stamp{}, err
+	}
+	defer f.Close()
+	before, err := f.Stat()
+	switch {
+	case err != nil:
+		return nil, stamp{}, err
+	case !before.Mode().IsRegular():
+		return nil, stamp{}, adapter.Rejectf("%.200q is not a plain file", name)
+	case hasWriter(f):
+		return nil, stamp{}, errUnfinished
+	case before.Size() > limit:
+		return nil, stampOf(before), adapter.TooLarge(before.Size(), limit)
+	}
+	body := make([]byte, before.Size())
+	if _, err := io.ReadFull(f, body); errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
+		return nil, stamp{}, errUnfinished
+	} else if err != nil {
+		return nil, stamp{}, err
+	}
+	if after, err := f.Stat(); err != nil || stampOf(after) != stampOf(before) {
+		return nil, stamp{}, errUnfinished
+	}
+	return body, stampOf(before), nil
+}

@@ -1,0 +1,183 @@
+package file
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io/fs"
+	"net/url"
+	"os"
+	"path"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice/sluice/appliance/internal/adapter"
+	"github.com/sluice/sluice/appliance/internal/plan"
+)
+
+const (
+	maxBatch = 64
+	// syncers write drafts side by side, so that they share journal commits.
+	syncers = 4
+)
+
+// sender writes files in batches. They get their names in the order of the
+// sends, and are confirmed after one sync of their folder.
+type sender struct {
+	dir    string
+	worker sync.WaitGroup
+
+	mu              sync.Mutex
+	queue           []*delivery
+	working, closed bool
+}
+
+type delivery struct {
+	name, draft string
+	body        []byte
+	overwrite   bool
+	done        func(error)
+	err         error
+}
+
+func (*sender) Ordered() bool { return true }
+
+func (s *sender) Send(id string, send *plan.Send, done func(error)) {
+	name := send.Target
+	if name == "" {
+		name = url.PathEscape(id) + extension(send.ContentType)
+	}
+	err := checkName(name)
+	s.mu.Lock()
+	if s.closed {
+		err = adapter.ErrClosed
+	} else if err == nil {
+		s.queue = append(s.queue, &delivery{name: path.Clean(name), draft: draftName(name, id), body: send.Body, overwrite: adapter.Flag(send, "overwrite"), done: done})
+		if !s.working {
+			s.working = true
+			s.worker.Go(s.work)
+		}
+	}
+	s.mu.Unlock()
+	if err != nil {
+		done(err)
+	}
+}
+
+func extension(contentType string) string {
+	for _, format := range []string{"json", "html", "xml", "csv"} {
+		if strings.Contains(contentType, format) {
+			return "." + format
+		}
+	}
+	if strings.HasPrefix(contentType, "text/") {
+		return ".txt"
+	}
+	return ""
+}
+
+func (s *sender) close() {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.worker.Wait()
+}
+
+func (s *sender) work() {
+	for outage := error(nil); ; {
+		s.mu.Lock()
+		size := len(s.queue)
+		if s.closed {
+			outage = adapter.ErrClosed
+		} else if outage == nil {
+			size = min(size, maxBatch)
+		}
+		batch := s.queue[:size]
+		if s.queue = s.queue[size:]; size == 0 {
+			s.queue, s.working = nil, false
+		}
+		s.mu.Unlock()
+		if size == 0 {
+			return
+		}
+		if outage == nil {
+			outage = s.write(batch)
+		} else {
+			fail(batch, outage)
+		}
+		for _, d := range batch {
+			d.done(d.err)
+		}
+	}
+}
+
+func fail(batch []*delivery, outage error) error {
+	for _, d := range batch {
+		d.err = outage
+	}
+	return outage
+}
+
+// write sets each delivery's err, and returns the outage that stopped it, if any.
+func (s *sender) write(batch []*delivery) (outage error) {
+	root, err := openFolder(s.dir)
+	if err != nil {
+		return fail(batch, err)
+	}
+	defer root.Close()
+	var drafts errgroup.Group
+	drafts.SetLimit(syncers)
+	for _, d := range batch {
+		drafts.Go(func() error {
+			d.err = writeDraft(root, d.draft, bytes.NewReader(d.body))
+			return nil
+		})
+	}
+	_ = drafts.Wait()
+	for _, d := range batch {
+		if d.err = cmp.Or(outage, d.err); d.err == nil {
+			d.err = d.publish(root)
+		}
+		if d.err != nil {
+			_ = root.Remove(d.draft)
+		}
+		if outage == nil {
+			if d.err = judge(d.name, d.err); adapter.Rejection(d.err) == nil {
+				outage = d.err
+			}
+		}
+	}
+	synced := map[string]bool{}
+	for i, d := range batch {
+		if d.err == nil {
+			if err := syncFolders(root, d.name, synced); err != nil {
+				return fail(batch[i:], err)
+			}
+		}
+	}
+	return outage
+}
+
+// publish gives the draft its name.
+func (d *delivery) publish(root *os.Root) error {
+	if d.overwrite {
+		err := root.Rename(d.draft, d.name)
+		if link, ok := errors.AsType[*os.LinkError](err); ok {
+			return &fs.PathError{Op: "rename", Path: d.name, Err: link.Err}
+		}
+		return err
+	}
+	err := renameNew(root, d.draft, d.name)
+	if !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	same, err := holds(root, d.name, d.body)
+	if err != nil {
+		return err
+	} else if !same {
+		return adapter.Rejectf("the file %q exists with other contents; make the name unique, or set overwrite: true", d.name)
+	}
+	return root.Remove(d.draft) // an earlier attempt got this far
+}

@@ -1,0 +1,89 @@
+package adapter
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const memoVersion = 1
+
+// Memo is a small value that a source remembers across restarts, in a file of
+// its own beside the store. Losing one may repeat messages, but loses none.
+type Memo[T any] struct {
+	env      Env
+	path, of string
+}
+
+type memoFile[T any] struct {
+	Version int    `json:"version"`
+	Of      string `json:"of"`
+	Value   T      `json:"value"`
+}
+
+// NewMemo names a memo by its adapter and by whatever else sets it apart.
+func NewMemo[T any](env Env, kind string, of ...string) Memo[T] {
+	sum := sha256.Sum256([]byte(strings.Join(of, "\x00")))
+	return Memo[T]{env, filepath.Join(env.Site.Data, "sources", fmt.Sprintf("%s-%x.json", kind, sum[:12])), strings.Join(of, " ")}
+}
+
+// Load returns the value last saved, or zero. A damaged file counts as none.
+func (m Memo[T]) Load() (T, error) {
+	var f memoFile[T]
+	data, err := os.ReadFile(m.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return f.Value, nil
+	} else if err != nil {
+		return f.Value, err
+	}
+	err = json.Unmarshal(data, &f)
+	if f.Version > memoVersion {
+		return *new(T), fmt.Errorf("%s has version %d and this program reads up to %d; run a newer one", m.path, f.Version, memoVersion)
+	}
+	if err != nil {
+		m.env.Log.Warn().Err(err).Str("file", m.path).Msg("a source's memory is damaged; messages may repeat")
+		return *new(T), nil
+	}
+	return f.Value, nil
+}
+
+// Save replaces the value, whole or not at all. A source must go on while the
+// disk is full, so a failure is only logged, and reported as false.
+func (m Memo[T]) Save(value T) bool {
+	err := m.write(value)
+	if err != nil {
+		m.env.Log.Warn().Err(err).Msg("cannot save a source's memory; messages may repeat after a restart")
+	}
+	return err == nil
+}
+
+func (m Memo[T]) write(value T) error {
+	data, err := json.Marshal(memoFile[T]{memoVersion, m.of, value})
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(m.path), 0o700); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(m.path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(f.Name(), m.path); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(m.path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

@@ -1,0 +1,109 @@
+package link
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/url"
+	"time"
+
+	paho "github.com/eclipse/paho.mqtt.golang"
+)
+
+// MaxSize is the largest payload that fits an MQTT packet with any topic.
+const MaxSize = 1<<28 - 1<<17
+
+const connectTimeout = 20 * time.Second
+
+// Options says how to reach a broker, and as whom.
+type Options struct {
+	// URL has the scheme mqtt, mqtts, ws or wss.
+	URL                *url.URL
+	TLS                *tls.Config
+	Username, Password string
+	ClientID           string
+	// Persistent asks the broker to keep the subscriptions, and their messages,
+	// between links.
+	Persistent bool
+	// KeepAlive is the longest time between pings; 0 is 30 s.
+	KeepAlive time.Duration
+	// MaxSize is the largest payload that arrives whole; 0 is no limit.
+	MaxSize int
+	// Will, unless nil, is published by the broker if the link ends without Close.
+	Will *Publication
+	// Handle gets each message in order, from the moment of connecting. It may
+	// block, until the link's Context ends: the link stays alive, but hears
+	// nothing else meanwhile, not even confirmations. Nil acknowledges and drops.
+	Handle func(*Link, Message)
+}
+
+func (o *Options) connect(ctx context.Context) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	switch o.URL.Scheme {
+	case "mqtt":
+		return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(o.URL.Hostname(), cmp.Or(o.URL.Port(), "1883")))
+	case "mqtts":
+		return (&tls.Dialer{Config: o.TLS}).DialContext(ctx, "tcp", net.JoinHostPort(o.URL.Hostname(), cmp.Or(o.URL.Port(), "8883")))
+	case "ws", "wss":
+		return o.connectWebsocket(ctx)
+	}
+	return nil, fmt.Errorf("%q is no scheme of MQTT", o.URL.Scheme)
+}
+
+// connectWebsocket adds a context to paho's dialer, which takes none.
+func (o *Options) connectWebsocket(ctx context.Context) (net.Conn, error) {
+	type result struct {
+		conn net.Conn
+		err  error
+	}
+	done, address := make(chan result), *o.URL
+	address.User = nil
+	go func() {
+		conn, err := paho.NewWebsocket(address.String(), o.TLS, connectTimeout, nil, nil)
+		select {
+		case done <- result{conn, err}:
+		case <-ctx.Done():
+			if err == nil {
+				_ = conn.Close()
+			}
+		}
+	}()
+	select {
+	case r := <-done:
+		return r.conn, r.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// Keep holds a link to the broker until ctx ends. It calls use with each new
+// link, and closes the link when use returns, which use should do once the
+// link's Context or ctx has ended. It calls down with each attempt that fails
+// and with each error from use.
+func Keep(ctx context.Context, o Options, use func(*Link) error, down func(error)) {
+	const shortest, longest = 100 * time.Millisecond, 5 * time.Second
+	for pause := shortest; ; pause = min(2*pause, longest) {
+		l, err := Dial(ctx, o)
+		if err == nil {
+			since := time.Now()
+			err = use(l)
+			l.Close()
+			// Only a link that lasted: two clients with one id evict each other.
+			if time.Since(since) > longest {
+				pause = shortest
+			}
+		}
+		if err != nil && ctx.Err() == nil {
+			down(err)
+		}
+		select {
+		case <-time.After(pause - rand.N(pause/4)): //nolint:gosec // spreads a fleet's reconnects
+		case <-ctx.Done():
+			return
+		}
+	}
+}

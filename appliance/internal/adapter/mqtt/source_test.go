@@ -1,0 +1,198 @@
+package mqtt
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/appliance/internal/adapter"
+	. "github.com/sluice/sluice/appliance/internal/adapter/adaptertest"
+	"github.com/sluice/sluice/appliance/internal/testserver"
+)
+
+func connect(t *testing.T, dir, addr string, keys ...string) *Rig {
+	t.Helper()
+	return Open(t, Kind(), dir, fmt.Sprintf("{url: 'mqtt://%s', %s}", addr, strings.Join(keys, ", ")))
+}
+
+func start(t *testing.T, keys ...string) (*testserver.Mosquitto, *testserver.Peer, *Rig) {
+	t.Helper()
+	t.Parallel()
+	broker := testserver.StartMosquitto(t)
+	return broker, testserver.Connect(t, broker.Addr), connect(t, t.TempDir(), broker.Addr, keys...)
+}
+
+func TestOnlyWhatIsStoredIsAcknowledged(t *testing.T) {
+	_, peer, rig := start(t)
+	in := rig.Receive("topic: a/+")
+	for _, body := range []string{"1", "2", "3"} {
+		peer.Send("a/x", body)
+	}
+	Equal(t, in.Store("1").Meta.Topic, "a/x")
+	second, third := in.Next("2"), in.Next("3")
+	second.Stored(errors.New("the disk is full"))
+	third.Stored(nil)
+	Equal(t, in.Store("2", "3").Meta.Redelivered, true)
+	Equal(t, rig.Log.String(), "")
+}
+
+func TestWhatComesWhileWeAreAwayWaitsAtTheBroker(t *testing.T) {
+	broker, peer, rig := start(t)
+	in := rig.Receive("topic: a")
+	peer.Send("a", "before")
+	in.Store("before")
+	in.Stop()
+	peer.Send("a", "away 1")
+	peer.Send("a", "away 2")
+	connect(t, rig.Dir, broker.Addr).Make(adapter.Subscriber{Process: "p"}, "topic: a").Run().Store("away 1", "away 2")
+}
+
+func TestStoppingWaitsForMessagesOnTheirWayToTheStore(t *testing.T) {
+	_, peer, rig := start(t)
+	in := rig.Receive("topic: a")
+	peer.Send("a", "1")
+	m := in.Next("1")
+	time.AfterFunc(100*time.Millisecond, func() { m.Stored(nil) })
+	in.Stop()
+	in = rig.Make(adapter.Subscriber{Process: "p"}, "topic: a").Run()
+	peer.Send("a", "2")
+	in.Store("2")
+}
+
+func TestAPausedSourceKeepsItsLinkAndHoldsUpNobodyElse(t *testing.T) {
+	broker, peer, rig := start(t, "keep_alive: 2s")
+	paused := rig.Receive("topic: a")
+	other := rig.Make(adapter.Subscriber{Process: "other"}, "topic: a").Run().Await()
+	for i := range 10 {
+		peer.Send("a", fmt.Sprint(i))
+		other.Store(fmt.Sprint(i))
+	}
+	Must(t, rig.Deliver(Send("b", "")))
+	time.Sleep(7 * time.Second) // past both sides' patience
+	for i := range 10 {
+		Equal(t, paused.Store(fmt.Sprint(i)).Meta.Redelivered, false)
+	}
+	Equal(t, strings.Count(broker.Log.String(), "as gw%2E1:c:in:p "), 1)
+}
+
+func TestSubscribesAgainWhenTheBrokerHasLostItsState(t *testing.T) {
+	broker, _, rig := start(t)
+	in := rig.Receive("topic: a")
+	rig.Make(adapter.Subscriber{Process: "other"}, "topic: b").Run().Await()
+	Must(t, rig.Deliver(Send("c", "")))
+	broker.Kill()
+	rig.Logged("the broker is down")
+	time.Sleep(500 * time.Millisecond) // several attempts by each link
+	broker.Start()
+	Equal(t, rig.Logged("the broker is back"), 1)
+	Equal(t, rig.Logged("the broker is down"), 1)
+	testserver.Connect(t, broker.Addr).Send("a", "next")
+	in.Store("next")
+}
+
+func TestATopicThatIsNoLongerReceivedIsUnsubscribed(t *testing.T) {
+	t.Parallel()
+	broker := testserver.StartMosquitto(t, "log_type all")
+	peer, rig := testserver.Connect(t, broker.Addr), connect(t, t.TempDir(), broker.Addr)
+	rig.Receive("topic: [old, kept]").Stop()
+	peer.Send("old", "queued")
+	in := rig.Receive("topic: [kept, new]")
+	peer.Send("old", "live")
+	peer.Send("kept", "1")
+	peer.Send("new", "2")
+	in.Store("1", "2")
+	testserver.Eventually(t, "the broker's log", func() bool { return strings.Contains(broker.Log.String(), "m3, 'new'") })
+	Equal(t, strings.Count(broker.Log.String(), "Sending PUBLISH"), 3)
+}
+
+func TestRetainedMessages(t *testing.T) {
+	for choice, want := range map[string][3][]string{
+		"once":   {{"old"}, {}, {"away"}},
+		"replay": {{"old"}, {"live"}, {"away", "away"}},
+		"skip":   {{}, {}, {"away"}},
+	} {
+		t.Run(choice, func(t *testing.T) {
+			broker, peer, rig := start(t)
+			peer.Retain("a/state", "old")
+			for run, bodies := range want {
+				in := connect(t, rig.Dir, broker.Addr).Make(adapter.Subscriber{Process: "p"}, "{topic: a/#, retained: "+choice+"}").Run()
+				in.Store(bodies...)
+				in.Await()
+				if run == 0 {
+					peer.Retain("a/state", "live")
+					in.Store("live")
+				}
+				peer.Send("a/end", "end")
+				in.Store("end")
+				in.Stop()
+				if run == 1 {
+					peer.Retain("a/state", "away")
+				}
+			}
+		})
+	}
+}
+
+func TestARetainedMessageThatWasNotStoredComesAgain(t *testing.T) {
+	_, peer, rig := start(t)
+	peer.Retain("a", "state")
+	in := rig.Receive("topic: a")
+	in.Next("state").Stored(errors.New("the disk is full"))
+	in.Store("state")
+	peer.Send("a", "end")
+	in.Store("end")
+}
+
+func TestAnOversizeMessageDoesNotWedgeTheSession(t *testing.T) {
+	broker, peer, _ := start(t)
+	in := Open(t, Kind(), t.TempDir(), "{url: '"+broker.URL+"'}", "limits: {size: 100KiB}").Receive("topic: a")
+	huge := strings.Repeat("0123456789abcdef", 1<<16)
+	for _, body := range []string{huge, huge[:64<<10], huge[:100<<10], huge[:100<<10+1], "small"} {
+		peer.Send("a", body)
+	}
+	Rejected(t, in.Store(huge[:64<<10]).Refused, "1048576 bytes, and limits.size allows 100KiB")
+	Equal(t, in.Store(huge[:64<<10]).Refused, nil)
+	Equal(t, in.Store(huge[:100<<10]).Refused, nil)
+	Rejected(t, in.Store(huge[:64<<10]).Refused, "102401 bytes")
+	in.Store("small")
+}
+
+func TestASharedSessionAcknowledgesOnceEveryProcessHasStored(t *testing.T) {
+	broker, peer, rig := start(t, "shared_session: true", "client_id: one")
+	first := rig.Make(adapter.Subscriber{Process: "first"}, "topic: a")
+	second := rig.Make(adapter.Subscriber{Process: "second"}, "topic: [a, b]")
+	first.Run()
+	second.Run().Await()
+	first.Await()
+	peer.Send("a", "both")
+	first.Store("both")
+	second.Next("both").Stored(errors.New("the disk is full"))
+	first.Store("both")
+	second.Store("both")
+	peer.Send("b", "one")
+	second.Store("one")
+	Equal(t, strings.Contains(broker.Log.String(), "as one:in "), true)
+}
+
+func TestQoS(t *testing.T) {
+	_, peer, rig := start(t)
+	in := rig.Receive("{topic: a, qos: 2}")
+	for qos := range byte(3) {
+		peer.Publish("a", qos, false, "m").Wait()
+		Equal(t, in.Store("m").Lossy, qos == 0)
+	}
+}
+
+func TestFaultsInKeys(t *testing.T) {
+	Refuses(t, Kind(), "{url: 'mqtt:broker'}", "needs a host")
+	Refuses(t, Kind(), "{url: 'mqtt://127.0.0.1', ca: ca.pem}", "use mqtts://")
+	Refuses(t, Kind(), "{url: 'mqtts://127.0.0.1', ca: ca.pem}", "no such file")
+	Refuses(t, Kind(), "{url: 'mqtt://127.0.0.1', password: x}", "only with a username")
+	for _, receive := range []string{"topic: a/#/b", "topic: a+", "topic: ''", "topic: []", "{topic: a, reply_topic: +/+}", "topic: $share/g"} {
+		if _, err := Decode(Kind().Receive, receive); err == nil {
+			t.Errorf("%s was accepted", receive)
+		}
+	}
+}

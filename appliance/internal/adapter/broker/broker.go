@@ -98,7 +98,7 @@ func open(env adapter.Env, c *site.Connection) (adapter.Connection, error) {
 		return nil, diag.Errorf(c.Node.PosOf("url"), "the embedded broker cannot start: %w", err)
 	}
 	conn := mqtt.New(env, config, client)
-	conn.NoSpaces = true
+	conn.NoSpaces, conn.Rewind = true, server.rewind
 	return &Connection{conn, server}, nil
 }
 

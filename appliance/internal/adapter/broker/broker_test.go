@@ -25,13 +25,14 @@ func TestUnstoredMessagesSurviveARestartInOrder(t *testing.T) {
 	}
 	Equal(t, in.Store("1").Meta.Topic, "a/x.y")
 	in.Next("2").Stored(errors.New("the disk is full"))
-	in.Store("2")
-	in.Stop()
 	peer.Send("a/x", "4")
+	Equal(t, in.Store("2").Meta.Redelivered, true)
+	in.Stop()
+	peer.Send("a/x", "5")
 	Must(t, rig.Close())
 
 	rig = Open(t, Kind(), dir, config)
-	rig.Make(adapter.Subscriber{Process: "p"}, "topic: a/#").Run().Store("3", "4")
+	rig.Make(adapter.Subscriber{Process: "p"}, "topic: a/#").Run().Store("3", "4", "5")
 }
 
 func TestOtherClientsGetOurSends(t *testing.T) {

@@ -3,11 +3,14 @@
 package broker
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 )
 
@@ -55,6 +58,34 @@ func Start(o Options, log zerolog.Logger) (*Server, error) {
 func (s *Server) Stop() {
 	s.Shutdown()
 	s.WaitForShutdown()
+}
+
+// rewind makes the sessions of absent clients resume with what is
+// unacknowledged, as MQTT demands, and counts those messages. Left alone, NATS
+// sends newer ones first and repeats the others half a minute later, which is
+// also what happens if this fails.
+func (s *Server) rewind(ctx context.Context) (count int) {
+	conn, err := nats.Connect("", nats.InProcessServer(s.Server))
+	if err != nil {
+		return 0
+	}
+	defer conn.Close()
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return 0
+	}
+	stream, err := js.Stream(ctx, "$MQTT_msgs")
+	if err != nil {
+		return 0 // no client has connected yet
+	}
+	for consumer := range stream.ListConsumers(ctx).Info() {
+		if consumer.NumAckPending > 0 && !consumer.PushBound {
+			if _, err := stream.ResetConsumer(ctx, consumer.Name); err == nil {
+				count += consumer.NumAckPending
+			}
+		}
+	}
+	return count
 }
 
 // logger passes on what an operator can act on.

@@ -3,6 +3,7 @@
 package broker
 
 import (
+	"context"
 	"errors"
 
 	"github.com/rs/zerolog"
@@ -15,6 +16,8 @@ type Server struct{}
 
 // Start says that the server was left out.
 func Start(Options, zerolog.Logger) (*Server, error) { return nil, errLeftOut }
+
+func (*Server) rewind(context.Context) int { return 0 }
 
 // Stop does nothing.
 func (*Server) Stop() {}

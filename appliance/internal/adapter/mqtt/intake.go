@@ -39,6 +39,7 @@ type arrival struct {
 	mark    mark
 	waiting int  // for so many inboxes
 	taken   bool // by any
+	again   bool
 	refused error
 	next    *arrival
 }
@@ -51,7 +52,11 @@ func newIntake(s *session, l *link.Link) *intake {
 }
 
 func (in *intake) take(m link.Message) {
-	a := &arrival{Message: m, mark: markOf(m)}
+	a := &arrival{Message: m, mark: markOf(m), again: m.Duplicate()}
+	if in.session.rewound > 0 && m.Qos() > 0 {
+		in.session.rewound--
+		a.again = true
+	}
 	var few [4]*route
 	routes := in.routesOf(a, few[:0])
 	a.waiting, a.taken = len(routes), len(routes) > 0
@@ -91,7 +96,7 @@ func (in *intake) routesOf(a *arrival, routes []*route) []*route {
 }
 
 func (in *intake) message(a *arrival, r *route) *adapter.Message {
-	m := &adapter.Message{Body: a.Payload(), Meta: plan.Meta{Topic: a.Topic(), Redelivered: a.Duplicate()}, Lossy: a.Qos() == 0}
+	m := &adapter.Message{Body: a.Payload(), Meta: plan.Meta{Topic: a.Topic(), Redelivered: a.again}, Lossy: a.Qos() == 0}
 	if a.Oversize > 0 {
 		m.Refused = adapter.TooLarge(int64(a.Oversize), in.session.conn.env.MaxSize())
 	} else if r.who.Replies {

@@ -38,8 +38,10 @@ type session struct {
 	running int
 
 	memory *memory
-	ready  sync.Once
-	stray  sync.Once
+	// rewound counts down the messages that come again without saying so.
+	rewound int
+	ready   sync.Once
+	stray   sync.Once
 
 	mu     sync.Mutex
 	intake *intake
@@ -110,6 +112,9 @@ func (s *session) run() (err error) {
 	options := s.conn.options
 	options.ClientID, options.Persistent = s.id, true
 	options.Handle = func(l *link.Link, m link.Message) { s.intakeOf(l).take(m) }
+	if s.conn.Rewind != nil {
+		options.Prepare = func(ctx context.Context) { s.rewound = s.conn.Rewind(ctx) }
+	}
 	link.Keep(s.ctx, options, s.use, func(err error) {
 		if !errors.Is(err, errNotStored) {
 			s.conn.health.Report(s.id, adapter.Explain(err))

@@ -34,6 +34,8 @@ type Options struct {
 	MaxSize int
 	// Will, unless nil, is published by the broker if the link ends without Close.
 	Will *Publication
+	// Prepare, unless nil, is called before connecting.
+	Prepare func(context.Context)
 	// Handle gets each message in order, from the moment of connecting. It may
 	// block, until the link's Context ends: the link stays alive, but hears
 	// nothing else meanwhile, not even confirmations. Nil acknowledges and drops.
@@ -43,6 +45,9 @@ type Options struct {
 func (o *Options) connect(ctx context.Context) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
+	if o.Prepare != nil {
+		o.Prepare(ctx)
+	}
 	switch o.URL.Scheme {
 	case "mqtt":
 		return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(o.URL.Hostname(), cmp.Or(o.URL.Port(), "1883")))

@@ -1,0 +1,145 @@
+package process
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/appliance/internal/diag"
+	"github.com/sluice/sluice/appliance/internal/doc"
+	"github.com/sluice/sluice/appliance/internal/xpath"
+	"github.com/sluice/sluice/appliance/internal/xpath/atom"
+	"github.com/sluice/sluice/appliance/internal/xpath/ir"
+)
+
+// WellKnownNamespace resolves the prefixes that need no declaration.
+func WellKnownNamespace(prefix string) (string, bool) {
+	uri, ok := map[string]string{
+		"xml": doc.XMLNamespace, "xs": atom.Namespace, "xsi": atom.Namespace + "-instance", "fn": xpath.FunctionNamespace,
+		"math": xpath.MathNamespace, "date": xpath.EXSLTDates, "str": xpath.EXSLTStrings,
+	}[prefix]
+	return uri, ok
+}
+
+// Env is the static context of an expression in a process, without variables.
+func Env(namespace func(prefix string) (string, bool)) *xpath.Env {
+	return &xpath.Env{Version: xpath.V1, Context: ir.SingleNode(ir.KindsOf(doc.Root)), Namespace: namespace}
+}
+
+// MetaMembers lists the parts of $meta. The last is another name for segment.
+func MetaMembers() []string {
+	return []string{"topic", "segment", "file", "id", "time", "device", "redelivered", "headers", "key", "segments"}
+}
+
+// expr checks an expression that sees the variables of the checker's place.
+func (c *checker) expr(e *Expr, condition bool) {
+	if e == nil || e.node == nil {
+		return
+	}
+	node := e.node
+	e.node, e.Settings = nil, c.process.Settings
+	env, unbound := Env(nil), ""
+	env.Namespace = func(prefix string) (string, bool) {
+		uri, ok := c.namespace(prefix)
+		if !ok {
+			unbound = prefix
+		}
+		return uri, ok
+	}
+	env.Variable = func(name ir.QName) *ir.Variable { return c.bind(e, name) }
+	checked, err := xpath.Check(e.Source, env)
+	if static, ok := errors.AsType[*xpath.Error](err); ok {
+		advice := ""
+		if unbound != "" {
+			advice = c.prefixAdvice(unbound)
+		} else if static.Code == "XPST0003" && !strings.ContainsAny(e.Source, "/$('\"") {
+			advice = "; for a string write {text: …}"
+		}
+		c.d.Errorf(node.PosAt(e.offset+static.Offset), "%s%s", static.Message, advice)
+		e.IR, e.Bindings = &ir.Sequence{Info: ir.Info{Type: ir.Unknown}}, nil
+		return
+	}
+	if e.IR = checked; condition {
+		e.IR = xpath.Convert(ir.ToBoolean, checked)
+	}
+	e.Total, e.Deterministic = total(e.IR), e.IR.Facts().Uses&ir.UsesClock == 0
+	for _, name := range e.Reads() {
+		c.read(name, node.PosAt(e.offset+max(0, strings.Index(e.Source, "$"+name))))
+	}
+	c.checkMembers(e)
+	e.testRedelivered(e.IR)
+	c.notePaths(e)
+}
+
+func (c *checker) bind(e *Expr, name ir.QName) *ir.Variable {
+	if i := slices.IndexFunc(e.Bindings, func(b Binding) bool { return b.Var.Name == name }); i >= 0 {
+		return e.Bindings[i].Var
+	}
+	v := &ir.Variable{Name: name, Type: c.typeOf(name.Local)}
+	e.Bindings = append(e.Bindings, Binding{v, name.String()})
+	return v
+}
+
+// checkMembers catches a typo below the variables whose parts are known.
+func (c *checker) checkMembers(e *Expr) {
+	for variable, known := range map[string][]string{VarMeta: MetaMembers(), VarFault: {"name", "step", "detail", "status", "body", "data"}} {
+		names, _ := e.Members(variable)
+		for _, name := range names.Without(known...) {
+			advice := diag.Suggest(name, known)
+			if advice == "" {
+				advice = "; it has " + strings.Join(known, ", ")
+			}
+			c.d.Errorf(e.Pos, "$%s has no %q%s", variable, name, advice)
+		}
+	}
+	names, _ := e.Members(VarSettings)
+	for _, name := range names {
+		_, err := e.Settings.lookup(name)
+		c.d.ReportAt(e.Pos, err)
+	}
+}
+
+// testRedelivered makes $meta/redelivered, used as a condition, mean its value.
+// By XPath's own rule it would always hold, since the node is always there.
+func (e *Expr) testRedelivered(x ir.Expr) {
+	if convert, ok := x.(*ir.Convert); ok && convert.To == ir.ToBoolean {
+		if step := e.memberOf(convert.Arg, VarMeta); step != nil && step.Test.Name.Local == "redelivered" {
+			isTrue, _ := xpath.Check(". = 'true'", new(xpath.Env)) // a constant that parses
+			step.Predicates = append(step.Predicates, isTrue)
+		}
+	}
+	for _, child := range ir.Children(x) {
+		e.testRedelivered(child)
+	}
+}
+
+// total reports whether x is made only of what cannot fail in XPath 1.0.
+func total(x ir.Expr) bool {
+	plain := func(e ir.Expr) bool {
+		t := e.Facts().Type
+		return t.OnlyNodes() || t.IsSingle(atom.String) || t.IsSingle(atom.Double) || t.IsSingle(atom.Boolean) || t.IsSingle(atom.Integer)
+	}
+	ok := false
+	switch x := x.(type) {
+	case *ir.Literal, *ir.Ref, *ir.Context, *ir.Root, *ir.Logic, *ir.If, *ir.Let, *ir.Set:
+		ok = true
+	case *ir.Step:
+		ok = !slices.ContainsFunc(x.Predicates, func(p ir.Expr) bool { return !plain(p) })
+	case *ir.Filter:
+		ok = plain(x.Predicate)
+	case *ir.Path:
+		ok = plain(x.Right)
+	case *ir.Arith, *ir.Negate:
+		ok = x.Facts().Type.IsSingle(atom.Double)
+	case *ir.Compare:
+		ok = x.Rules == ir.Singles || x.Rules == ir.General1 && plain(x.Left) && plain(x.Right)
+	case *ir.Convert:
+		ok = x.To != ir.ToNodes && (x.To != ir.ToBoolean || plain(x.Arg))
+	case *ir.Call:
+		ok = slices.Contains(strings.Fields(`last position count local-name namespace-uri name concat starts-with ends-with contains
+			substring-before substring-after substring string-length normalize-space translate upper-case lower-case
+			not exists empty true false floor ceiling abs op:sum1 round`), x.Name)
+		ok = ok && !slices.ContainsFunc(x.Args, func(a ir.Expr) bool { return !plain(a) })
+	}
+	return ok && !slices.ContainsFunc(ir.Children(x), func(child ir.Expr) bool { return !total(child) })
+}

@@ -55,6 +55,8 @@ const (
 	// spelled marks a number whose Off and Len locate its spelling, which has
 	// an exponent that its text has not.
 	spelled
+	// firstInArray marks where an array starts in JSON as it was read.
+	firstInArray
 
 	// TypeFlags are the flags that belong to a value, wherever it is copied to.
 	TypeFlags = IsNumber | IsBoolean | IsNull | IsObject | IsArray

@@ -128,8 +128,10 @@ func (r *xmlReader) declaration(src []byte, i int) (int, error) {
 	default:
 		c.expected("a declaration")
 	}
-	c.close()
-	return c.i, c.err
+	if c.close(); c.err != nil {
+		return c.i, c.err
+	}
+	return c.i, r.grow(declarationCost, i)
 }
 
 // declareOnce adds to a map that may be nil. The first declaration wins.

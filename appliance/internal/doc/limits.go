@@ -45,6 +45,9 @@ func (l Limits) withDefaults() Limits {
 // nodes bounds the tree: two bytes of JSON can make 48 bytes of nodes.
 func (l Limits) nodes() int { return max(l.Size, DefaultSize) / 4 }
 
+// names bounds the distinct names, each of which costs some 250 bytes.
+func (l Limits) names() int { return l.nodes() / 8 }
+
 // CheckSize returns the error that Parse gives for an input of n bytes, so
 // that a caller can refuse it without reading it.
 func (l Limits) CheckSize(n int64) error {
@@ -60,6 +63,10 @@ func (l Limits) tooDeep() error {
 
 func (l Limits) tooManyNodes() error {
 	return &LimitError{"limits.size", fmt.Sprintf("the input has more than the %d nodes that the size limit allows", l.nodes())}
+}
+
+func (l Limits) tooManyNames() error {
+	return &LimitError{"limits.size", fmt.Sprintf("the input has more than the %d different names that the size limit allows", l.names())}
 }
 
 func (l Limits) tooMuchGrowth(what string) error {

@@ -54,6 +54,9 @@ type Output struct {
 	UndeclarePrefixes Choice `json:"undeclare_prefixes,omitempty"`
 	// CharacterMap replaces characters in text and attributes, unescaped.
 	CharacterMap map[rune]string `json:"character_map,omitempty"`
+	// FinalNewline ends the last line of XML, XHTML or HTML even without
+	// indentation, as libxslt does.
+	FinalNewline bool `json:"final_newline,omitempty"`
 	// DetectXHTML lets an html element in the XHTML namespace choose the
 	// default method, as it does from XSLT 2.0 on.
 	DetectXHTML bool `json:"detect_xhtml,omitempty"`

@@ -59,18 +59,6 @@ type Options struct {
 	External func(name string) ([]byte, error)
 }
 
-// CSVOptions say how CSV is read and written. Zero values mean "find out" when
-// reading, and the RFC 4180 way when writing.
-type CSVOptions struct {
-	// Separator stands between cells.
-	Separator rune
-	// Decimal is the decimal mark, '.' or ','.
-	Decimal rune
-	// Columns names the columns of an input that has no header. In an output
-	// it chooses and orders them.
-	Columns []string
-}
-
 // Parse reads a document. The tree does not alias data. An error is a
 // *diag.Error, which wraps a *LimitError if a limit was passed.
 func Parse(data []byte, o Options) (*Doc, error) {
@@ -93,11 +81,21 @@ func (d *Doc) read(data []byte, o *Options) error {
 	if err != nil {
 		return err
 	}
-	if IsBlank(text) && d.Format != JSONLines {
-		return &diag.Error{Pos: diag.Pos{File: o.File}, Err: errors.New("the input is empty")}
+	switch {
+	case !IsBlank(text):
+		d.Format, err = chooseFormat(text, o)
+	case o.Format != JSONLines:
+		err = errors.New("the input is empty")
 	}
-	d.Format = XML
-	return d.readXML(text, decoded, o)
+	switch {
+	case err != nil:
+		return &diag.Error{Pos: diag.Pos{File: o.File}, Err: err}
+	case d.Format == XML:
+		return d.readXML(text, decoded, o)
+	case d.Format == CSV:
+		return d.readCSV(text, decoded, o)
+	}
+	return d.readJSON(text, o.Format == Detect, o.Limits)
 }
 
 // setSource starts Bytes with the source, leaving room for decoded values.

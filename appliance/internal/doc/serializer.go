@@ -94,7 +94,7 @@ func (s *Serializer) Finish() ([]byte, error) {
 		s.End()
 	}
 	s.insertBreaks()
-	if s.indent && s.open[0].children > 0 && !s.open[0].lastText {
+	if root := &s.open[0]; (s.indent || s.o.FinalNewline) && root.children > 0 && !root.lastText {
 		s.write("\n")
 	}
 	if s.err == nil && !s.charset.isUTF8() {
@@ -230,7 +230,7 @@ func (s *Serializer) top() *frame { return &s.open[len(s.open)-1] }
 
 // Start opens an element.
 func (s *Serializer) Start(name *Name) {
-	if !s.plain {
+	if !s.plain || len(s.open) == 1 {
 		s.startFormatted(name)
 		return
 	}
@@ -313,7 +313,7 @@ func (s *Serializer) Text(text []byte) {
 		return
 	}
 	switch {
-	case s.plain:
+	case s.plain && len(s.open) > 1:
 		s.closeTag()
 		s.escape(text, inText)
 	case s.postpone(Text, "", text):

@@ -290,9 +290,10 @@ func (d *Doc) lineStarts() []uint32 {
 	return starts
 }
 
-// position finds an offset in a text.
+// position finds an offset in a text, whose lines may end in any usual way.
 func position(file string, text []byte, off int) diag.Pos {
 	before := text[:min(off, len(text))]
-	line := before[bytes.LastIndexByte(before, '\n')+1:]
-	return diag.Pos{File: file, Line: bytes.Count(before, []byte{'\n'}) + 1, Col: utf8.RuneCount(line) + 1}
+	ends := bytes.Count(before, []byte("\n")) + bytes.Count(before, []byte("\r")) - bytes.Count(before, []byte("\r\n"))
+	line := before[bytes.LastIndexAny(before, "\r\n")+1:]
+	return diag.Pos{File: file, Line: ends + 1, Col: utf8.RuneCount(line) + 1}
 }

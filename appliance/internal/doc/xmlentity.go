@@ -35,6 +35,8 @@ const (
 	// referenceCost is charged for each expansion, so that empty entities are
 	// not free.
 	referenceCost = 8
+	// declarationCost is charged for each declaration, which takes memory too.
+	declarationCost = 32
 	// maxNesting bounds entities within entities, which are read recursively.
 	maxNesting = 64
 )

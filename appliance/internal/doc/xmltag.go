@@ -30,6 +30,9 @@ func (r *xmlReader) name(src []byte, i int, what string) (*symbol, int, error) {
 	if end == i {
 		return nil, i, r.expected(src, i, what)
 	}
+	if len(t.byText)+len(t.others) > r.limits.names() {
+		return nil, i, r.fail(i, r.limits.tooManyNames())
+	}
 	s := t.internBytes(src[i:end])
 	if s.prefix == nil {
 		prefix, _, ok := SplitQName(s.text)
@@ -213,6 +216,8 @@ func (r *xmlReader) declare(a *attribute, element ID) error {
 		prefix = t.intern(a.name.text[len("xmlns:"):])
 	}
 	switch {
+	case len(t.byText)+len(t.others) > r.limits.names():
+		return r.fail(a.at, r.limits.tooManyNames())
 	case prefix == t.xml && uri == t.xmlURI:
 		return nil
 	case prefix == t.xml || prefix == t.xmlns:

@@ -1,0 +1,152 @@
+package doc
+
+import "sort"
+
+// Copy adds n of src with all below it, keeping JSON types, the spelling of
+// numbers and empty arrays. An element brings along the namespaces that it
+// inherits. For the root it is CopyContent.
+func (b *Builder) Copy(src *Doc, n ID) {
+	switch src.Nodes[n].Kind {
+	case Root:
+		b.CopyContent(src, n)
+	case Element:
+		b.Start(src.Name(n))
+		b.AddFlags(src.Nodes[n].Flags & InArray)
+		b.CopyContent(src, n)
+		b.End()
+	default:
+		b.copyNode(src, n)
+	}
+}
+
+// CopyContent gives the element just opened (or the still empty root) the value
+// of n: its JSON type, namespaces, attributes and children. A node of another
+// kind than element or root gives its text. The root takes no namespaces or
+// attributes, and a lone JSON value copied to it becomes its item.
+func (b *Builder) CopyContent(src *Doc, n ID) {
+	b.doc()
+	if n == 0 && src.Nodes[0].Flags&IsWrapper != 0 && len(src.Nodes) > 1 {
+		n = 1
+	}
+	from := &src.Nodes[n]
+	switch {
+	case from.Kind > Element:
+		b.Text(src.Value(n))
+	case b.open != 0:
+		b.copyType(src, n)
+		b.copyNamespaces(src, n)
+		for a := range src.Attributes(n) {
+			b.copyNode(src, a)
+		}
+		b.copyChildren(src, n)
+	case n != 0 && from.Flags&(IsObject|IsArray) == 0 && src.FirstElement(n) == 0:
+		b.AddFlags(IsWrapper)
+		b.Start(&Name{Local: itemName, Qualified: itemName})
+		b.CopyContent(src, n)
+		b.End()
+	default:
+		b.copyType(src, n)
+		b.CopyMembers(src, n, b.Copy)
+	}
+}
+
+// StartCopy opens a copy of the element n with its flags, its own namespace
+// declarations and no more, for a caller that copies a tree from its root and
+// changes it on the way. CopyMembers adds the children.
+func (b *Builder) StartCopy(src *Doc, n ID) {
+	b.copyNode(src, n)
+	for ns := range src.Declarations(n) {
+		b.copyNode(src, ns)
+	}
+}
+
+// CopyMembers calls child for each child of n, and copies the empty arrays of
+// n in their places between the calls.
+func (b *Builder) CopyMembers(src *Doc, n ID, child func(src *Doc, c ID)) {
+	for c := range src.Children(n) {
+		b.copyEmpties(src, n, c)
+		child(src, c)
+	}
+	b.copyEmpties(src, n, src.Nodes[n].End)
+}
+
+// copyEmpties copies the empty arrays of parent that stand just before a node.
+func (b *Builder) copyEmpties(src *Doc, parent, before ID) {
+	for _, e := range src.emptiesBefore(before) {
+		if e.parent == parent {
+			b.EmptyArray(&src.Names[e.name])
+		}
+	}
+}
+
+// emptiesBefore returns the empty arrays, of any parent, just before a node.
+func (d *Doc) emptiesBefore(n ID) []emptyArray {
+	all := d.empties
+	if len(all) == 0 {
+		return nil
+	}
+	all = all[sort.Search(len(all), func(i int) bool { return all[i].before >= n }):]
+	return all[:sort.Search(len(all), func(i int) bool { return all[i].before > n })]
+}
+
+func (b *Builder) copyType(src *Doc, n ID) {
+	from, to := &src.Nodes[n], &b.d.Nodes[b.open]
+	to.Flags = to.Flags&InArray | from.Flags&(TypeFlags|spelled)
+	if from.Flags&spelled != 0 {
+		to.Off, to.Len = uint32(len(b.d.Bytes)), from.Len
+		b.d.Bytes = append(b.d.Bytes, src.Value(n)...)
+	}
+}
+
+// copyNamespaces declares on the open element what is in scope at n, except
+// the element's own prefix if the caller has declared it.
+func (b *Builder) copyNamespaces(src *Doc, n ID) {
+	own := b.d.Name(b.open)
+	prefix, uri := own.Prefix, own.URI
+	declared := ID(len(b.d.Nodes)) > b.open+1
+	var few [8]ID
+	for _, ns := range src.InScope(few[:0], n) {
+		if src.Name(ns).Local != prefix || !declared && string(src.Value(ns)) == uri {
+			b.copyNode(src, ns)
+		}
+	}
+}
+
+// copyChildren copies all below n but its namespaces and attributes.
+func (b *Builder) copyChildren(src *Doc, n ID) {
+	open := n
+	for c, end := src.Content(n), src.Nodes[n].End; ; c++ {
+		for {
+			b.copyEmpties(src, open, c)
+			if open == n || src.Nodes[open].End > c {
+				break
+			}
+			b.End()
+			open = src.Nodes[open].Parent
+		}
+		if c == end {
+			return
+		}
+		b.copyNode(src, c)
+		if src.Nodes[c].Kind == Element {
+			open = c
+		}
+	}
+}
+
+// copyNode copies one node. An element is left open.
+func (b *Builder) copyNode(src *Doc, n ID) {
+	from, name := &src.Nodes[n], src.Name(n)
+	switch from.Kind {
+	case Text:
+		b.Text(src.Value(n))
+	case Element:
+		b.Start(name)
+		b.AddFlags(from.Flags & InArray)
+		b.copyType(src, n)
+	default:
+		id := b.nameID(name.Qualified, name.URI)
+		added := b.d.addValue(from.Kind, id, b.open, src.Value(n))
+		b.d.Nodes[added].Flags = from.Flags
+	}
+}

@@ -1,0 +1,92 @@
+// Package appliance runs the built binary for a tool. Whatever it starts, Stop
+// ends and waits for.
+package appliance
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/sluice/sluice/tools/internal/measure"
+)
+
+// Appliance is a running "sluice run".
+type Appliance struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+	err    error // of the process, once exited is closed
+}
+
+// Start runs the site and returns once it has logged "ready". Warnings, errors
+// and whatever is not a log line go to trouble. Cancelling ctx stops it.
+func Start(ctx context.Context, binary, site string, env []string, trouble io.Writer) (*Appliance, error) {
+	cmd := exec.CommandContext(ctx, binary, "run", site)
+	cmd.Env = append(os.Environ(), env...)
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = time.Minute
+	log, err := cmd.StderrPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	a, ready := &Appliance{cmd: cmd, exited: make(chan struct{})}, make(chan struct{}, 1)
+	go func() {
+		defer close(a.exited)
+		follow(log, ready, trouble)
+		a.err = cmd.Wait()
+	}()
+	select {
+	case <-ready:
+		return a, nil
+	case <-a.exited:
+		return nil, errors.Join(errors.New("the appliance ended before it was ready"), a.err)
+	}
+}
+
+func follow(log io.Reader, ready chan<- struct{}, trouble io.Writer) {
+	for lines := bufio.NewReader(log); ; {
+		line, err := lines.ReadBytes('\n')
+		var event struct{ Level, Message string }
+		if json.Unmarshal(line, &event) != nil || event.Level != "info" && event.Level != "debug" {
+			fmt.Fprintf(trouble, "%s", line)
+		}
+		if event.Message == "ready" && len(ready) == 0 {
+			ready <- struct{}{}
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+// Stop lets the appliance drain, kills it if that takes a minute, and returns
+// what it cost. It may be called again.
+func (a *Appliance) Stop() (measure.Cost, error) {
+	_ = a.cmd.Process.Signal(syscall.SIGTERM) // it may have ended already
+	select {
+	case <-a.exited:
+	case <-time.After(time.Minute):
+		_ = a.cmd.Process.Kill() // as above
+		<-a.exited
+	}
+	return measure.Of(a.cmd.ProcessState), a.err
+}
+
+// FreeAddress returns a port on loopback that nothing listens on.
+func FreeAddress() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return listener.Addr().String(), listener.Close()
+}

@@ -15,13 +15,17 @@ const (
 // signature, which stands for any call_indirect of it and leads to each
 // function of that signature whose reference is taken.
 type node struct {
-	// regions holds the cost of one pass through the code outside all loops,
-	// then through each loop, in order and without the loops inside it.
-	regions []int64
+	regions []region // the code outside all loops, then each loop in order
 	calls   []call
 	// recursive says that the node is on a cycle; checked, that it charges for
 	// itself on entry. The callers of any other pay for it.
 	recursive, checked bool
+}
+
+// region is a function's or a loop's code, without the loops inside it.
+type region struct {
+	cost     int64 // of one pass
+	hasLoops bool
 }
 
 type call struct{ callee, region uint32 }
@@ -48,10 +52,10 @@ func analyze(m *Module) (*callGraph, error) {
 			seen[key] = uint32(funcs + i)
 		}
 		g.signature = append(g.signature, seen[key])
-		g.nodes[funcs+i].regions = []int64{0}
+		g.nodes[funcs+i].regions = []region{{}}
 	}
 	for i := range m.Imports {
-		g.nodes[i].regions = []int64{costHostCall}
+		g.nodes[i].regions = []region{{cost: costHostCall}}
 	}
 	for i := range m.Funcs {
 		if err := g.scan(&m.Funcs[i], &g.nodes[len(m.Imports)+i]); err != nil {
@@ -76,17 +80,18 @@ func (g *callGraph) scan(f *Func, n *node) error {
 		}
 		return r.err == nil
 	}
-	n.regions = []int64{int64(locals)}
+	n.regions = []region{{cost: int64(locals)}}
 	open := make([]uint32, 1, 32) // the region of each enclosing block
 	for len(open) > 0 && r.err == nil {
-		in, region := r.instruction(), open[len(open)-1]
-		n.regions[region] += in.cost()
+		in, at := r.instruction(), open[len(open)-1]
+		n.regions[at].cost += in.cost()
 		switch in.op {
 		case OpBlock, OpIf:
-			open = append(open, region)
+			open = append(open, at)
 		case OpLoop:
 			open = append(open, uint32(len(n.regions)))
-			n.regions = append(n.regions, 0)
+			n.regions[at].hasLoops = true
+			n.regions = append(n.regions, region{})
 		case OpEnd:
 			open = open[:len(open)-1]
 		case OpBr, OpBrIf, OpBrTable:
@@ -101,11 +106,11 @@ func (g *callGraph) scan(f *Func, n *node) error {
 			}
 		case OpCall:
 			if exists("function", in.arg, int(g.funcs)) {
-				n.calls = append(n.calls, call{in.arg, region})
+				n.calls = append(n.calls, call{in.arg, at})
 			}
 		case OpCallIndirect:
 			if exists("type", in.arg, len(g.signature)) {
-				n.calls = append(n.calls, call{g.signature[in.arg], region})
+				n.calls = append(n.calls, call{g.signature[in.arg], at})
 			}
 		}
 	}
@@ -153,23 +158,23 @@ func (g *callGraph) settle(component []uint32) {
 	for _, v := range component {
 		if n := &g.nodes[v]; v >= g.funcs {
 			for _, c := range n.calls {
-				n.regions[0] = max(n.regions[0], g.costToCaller(c.callee))
+				n.regions[0].cost = max(n.regions[0].cost, g.costToCaller(c.callee))
 			}
 		}
 	}
 	for _, v := range component {
 		if n := &g.nodes[v]; v < g.funcs {
 			for _, c := range n.calls {
-				n.regions[c.region] += g.costToCaller(c.callee)
+				n.regions[c.region].cost += g.costToCaller(c.callee)
 			}
-			n.checked = n.checked || n.regions[0] > maxUnchecked
+			n.checked = n.checked || n.regions[0].cost > maxUnchecked
 		}
 	}
 }
 
 func (g *callGraph) costToCaller(v uint32) int64 {
 	if n := &g.nodes[v]; !n.checked {
-		return n.regions[0]
+		return n.regions[0].cost
 	}
 	return 0
 }

@@ -2,6 +2,7 @@ package wasm
 
 import (
 	"fmt"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -140,8 +141,9 @@ func vector[T any](r *reader, what string, limit int, each func() T) []T {
 	n := r.u32()
 	if uint64(n) > uint64(limit) {
 		r.failf("%d %s are more than the limit of %d", n, what, limit)
+		return nil
 	}
-	var items []T
+	items := slices.Grow([]T(nil), min(int(n), len(r.b)-r.pos))
 	for ; n > 0 && r.err == nil; n-- {
 		items = append(items, each())
 	}

@@ -1,15 +1,14 @@
 package main
 
 import (
-	"archive/tar"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/sluice/sluice/tools/internal/archive"
 )
 
 // suite is one folder or archive of cases.
@@ -38,14 +37,11 @@ var errNoSuite = errors.New("neither its folder nor its .tar.gz is there")
 
 // pick lists the suite's cases that the options ask for.
 func (s suite) pick(o options, scratch string) ([]testCase, error) {
-	dir := filepath.Join(o.cases, s.name)
-	if _, err := os.Stat(dir); err != nil {
-		if err := unpack(dir+".tar.gz", scratch); errors.Is(err, os.ErrNotExist) {
-			return nil, errNoSuite
-		} else if err != nil {
-			return nil, err
-		}
-		dir = filepath.Join(scratch, s.name)
+	dir, err := archive.Suite(o.cases, s.name, scratch)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, errNoSuite
+	} else if err != nil {
+		return nil, err
 	}
 	all, err := s.list(dir)
 	if err != nil {
@@ -61,39 +57,6 @@ func (s suite) pick(o options, scratch string) ([]testCase, error) {
 		}
 	}
 	return picked, nil
-}
-
-// unpack writes the archive's plain files below dir.
-func unpack(archive, dir string) error {
-	file, err := os.Open(archive)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }()
-	stream, err := gzip.NewReader(file)
-	if err != nil {
-		return err
-	}
-	for entries := tar.NewReader(stream); ; {
-		entry, err := entries.Next()
-		switch {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return err
-		case !filepath.IsLocal(entry.Name):
-			return fmt.Errorf("%s: %q leaves the folder", archive, entry.Name)
-		case entry.Typeflag != tar.TypeReg:
-			continue
-		}
-		data, err := io.ReadAll(entries)
-		if err != nil {
-			return err
-		}
-		if err := writeFile(filepath.Join(dir, entry.Name), data); err != nil {
-			return err
-		}
-	}
 }
 
 // writeFile makes the folders that the file needs.

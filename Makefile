@@ -10,7 +10,7 @@ ARGS    ?=
 CASES   ?= $(wildcard ../shared/cases)
 DEMO    := firmware-config/demo
 
-.PHONY: build slim test lint reference demo bench cross cross-test conformance clean
+.PHONY: build slim ops test lint reference demo bench cross cross-test conformance clean
 
 build:
 	$(BUILD) -tags '$(TAGS)' -o bin/sluice ./cmd/sluice
@@ -18,6 +18,16 @@ build:
 # Without the embedded broker, the cluster and SQL.
 slim:
 	$(BUILD) -tags slim -o bin/sluice-slim ./cmd/sluice
+
+# The ready operators, and the C example if clang and wasm-ld are there.
+OPS := idoc-to-xml xml-to-idoc edifact-to-xml sparkplug-to-json
+ops:
+	for op in $(OPS); do \
+		GOOS=wasip1 GOARCH=wasm $(BUILD) -trimpath -buildmode=c-shared -o bin/ops/$$op.wasm ./wasm-ops/$$op || exit; \
+	done
+	if command -v clang >/dev/null && command -v wasm-ld >/dev/null; then \
+		clang --target=wasm32 -O2 -mbulk-memory -nostdlib -Wl,--no-entry -o bin/ops/registers.wasm wasm-ops/c/registers.c; \
+	else echo "registers.wasm is left out; install clang and lld"; fi
 
 test:
 	$(GO) test $(ARGS) ./...

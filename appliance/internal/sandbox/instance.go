@@ -189,7 +189,7 @@ func firstLine(s string) string {
 	return line
 }
 
-// Fail, in a host function, ends the innermost Call with err and does not
+// Fail ends the innermost Call with err, from a host function, and does not
 // return. Unless err is a *LimitError, the instance stays usable, with its
 // memory and globals as they are.
 func (in *Instance) Fail(err error) {

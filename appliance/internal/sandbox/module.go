@@ -73,9 +73,10 @@ func (e *Engine) load(ctx context.Context, w *wasm.Module, hosts []*Host) (*Modu
 		return nil, err
 	}
 	for _, x := range w.Exports {
-		if x.Kind == wasm.KindFunc {
+		switch x.Kind {
+		case wasm.KindFunc:
 			m.funcs = append(m.funcs, exportedFunc{x.Name, w.FuncType(x.Index)})
-		} else if x.Kind == wasm.KindGlobal {
+		case wasm.KindGlobal:
 			m.globals = append(m.globals, x.Name)
 		}
 	}

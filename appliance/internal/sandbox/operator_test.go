@@ -232,7 +232,7 @@ func TestLoadRefuses(t *testing.T) {
 	defer e.Close()
 	for module, want := range map[string]string{
 		`(import "env" "system" (func))` + run:                           `imports "env.system", which the sandbox does not provide`,
-		`(import "sluice_v1" "ouput" (func))` + run:                      `did you mean "sluice_v1.output"?`,
+		`(import "sluice_v1" "outputs" (func))` + run:                    `did you mean "sluice_v1.output"?`,
 		`(import "sluice_v1" "output" (func (param i64)))` + run:         `as (i64) -> (), but it is (i32, i32) -> ()`,
 		`(import "sluice:meter" "refuel" (func))` + run:                  `does not provide`,
 		`(import "env" "memory" (memory 1))` + run:                       `only functions can be imported`,

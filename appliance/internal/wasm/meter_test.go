@@ -56,7 +56,7 @@ func TestEveryInstruction(t *testing.T) {
 	}
 	accepted := 0
 	for _, opcode := range opcodes {
-		for zeros := 0; zeros <= 16; zeros++ {
+		for zeros := range 17 {
 			code := append(slices.Clone(opcode), make([]byte, zeros)...)
 			bin := withInstruction(code).Encode()
 			if validate(t, bin) != nil {

@@ -87,9 +87,10 @@ func (c *converter) convert(first bool) error {
 		return err
 	}
 	for k := range kinds {
-		if s.tag == kinds[k].header {
+		switch s.tag {
+		case kinds[k].header:
 			return c.enter(kind(k), s)
-		} else if s.tag == kinds[k].trailer {
+		case kinds[k].trailer:
 			return c.leave(kind(k), s)
 		}
 	}

@@ -67,7 +67,7 @@ func TestParts(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for file, want := range map[string]string{
-		" \n":                                "the file is empty",
+		"\r\n":                               "the file is empty",
 		"<order/>":                           `line 1, segment 1: "<order/>" does not end with`,
 		"UNA:+":                              "line 1, segment 1: UNA is cut short",
 		"UNA::.? '" + order:                  "line 1, segment 1: UNA must give six different",

@@ -171,7 +171,7 @@ func TestRefusals(t *testing.T) {
 		{run(ToXML, order+strings.Replace(order, "ORDERS05", "INVOIC02", 1)), "malformed: line 6: an IDoc of type INVOIC02 follows"},
 		{flat("", "", "layout", "\nE1X: A 1, B"), `translate: the parameter layout, line 2: "B " is no field name and length`},
 		{flat("", "", "encoding", "klingon"), `translate: the encoding "klingon" is unknown`},
-		{run(FromXML, order), "malformed: the input is not an XML document"},
+		{run(FromXML, control), "malformed: the input is not an XML document"},
 		{run(FromXML, strings.Repeat("<a>", 200)), "malformed: line 1: segments are nested more than 99 deep"},
 		{doc("</IDOC>", ""), "malformed: XML syntax error on line 2"},
 		{run(FromXML, "<order><id/></order>"), "invalid: line 1: id: expected an IDOC"},

@@ -1,4 +1,4 @@
-// Package deterministic, imported for its effect, promises that a module's
+// Package deterministic is imported for its effect: the promise that a module's
 // result depends on its input and parameters alone. The optimizer may then run
 // it once where a process asks for the same translation twice.
 //

@@ -77,6 +77,7 @@ func (b *Builder) Namespace(prefix, uri string) {
 		return
 	}
 	id := b.nameID(prefix, "")
+	b.d.namespaced = true
 	b.d.add(Namespace, id, b.open, len(b.d.Bytes), len(uri))
 	b.d.Bytes = append(b.d.Bytes, uri...)
 }

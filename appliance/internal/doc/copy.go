@@ -34,11 +34,11 @@ func (b *Builder) CopyContent(src *Doc, n ID) {
 		b.Text(src.Value(n))
 	case b.open != 0:
 		b.copyType(src, n)
-		b.copyNamespaces(src, n)
+		handDown := b.copyNamespaces(src, n)
 		for a := range src.Attributes(n) {
 			b.copyNode(src, a)
 		}
-		b.copyChildren(src, n)
+		b.copyChildren(src, n, handDown)
 	case n != 0 && from.Flags&(IsObject|IsArray) == 0 && src.FirstElement(n) == 0:
 		b.AddFlags(IsWrapper)
 		b.Start(&Name{Local: itemName, Qualified: itemName})
@@ -70,23 +70,31 @@ func (b *Builder) CopyMembers(src *Doc, n ID, child func(src *Doc, c ID)) {
 	b.copyEmpties(src, n, src.Nodes[n].End)
 }
 
-// copyEmpties copies the empty arrays of parent that stand just before a node.
 func (b *Builder) copyEmpties(src *Doc, parent, before ID) {
-	for _, e := range src.emptiesBefore(before) {
-		if e.parent == parent {
-			b.EmptyArray(&src.Names[e.name])
-		}
+	for _, e := range src.emptiesAt(parent, before) {
+		b.EmptyArray(&src.Names[e.name])
 	}
 }
 
-// emptiesBefore returns the empty arrays, of any parent, just before a node.
-func (d *Doc) emptiesBefore(n ID) []emptyArray {
-	all := d.empties
-	if len(all) == 0 {
+// emptiesAt returns the empty arrays of parent that stand just before a node.
+func (d *Doc) emptiesAt(parent, before ID) []emptyArray {
+	if len(d.empties) == 0 {
 		return nil
 	}
-	all = all[sort.Search(len(all), func(i int) bool { return all[i].before >= n }):]
-	return all[:sort.Search(len(all), func(i int) bool { return all[i].before > n })]
+	return searchEmpties(d.empties, parent, before)
+}
+
+// searchEmpties relies on their order: between two nodes, elements only close,
+// so parents descend.
+func searchEmpties(all []emptyArray, parent, before ID) []emptyArray {
+	all = all[sort.Search(len(all), func(i int) bool {
+		return all[i].before > before || all[i].before == before && all[i].parent <= parent
+	}):]
+	n := 0
+	for n < len(all) && all[n].before == before && all[n].parent == parent {
+		n++
+	}
+	return all[:n]
 }
 
 func (b *Builder) copyType(src *Doc, n ID) {
@@ -98,22 +106,49 @@ func (b *Builder) copyType(src *Doc, n ID) {
 	}
 }
 
-// copyNamespaces declares on the open element what is in scope at n, except
-// the element's own prefix if the caller has declared it.
-func (b *Builder) copyNamespaces(src *Doc, n ID) {
-	own := b.d.Name(b.open)
-	prefix, uri := own.Prefix, own.URI
-	declared := ID(len(b.d.Nodes)) > b.open+1
+// copyNamespaces declares on the open element what is in scope at n. Its own
+// prefix keeps its meaning; if that is not the one at n, copyNamespaces returns
+// the declaration that the children need instead.
+func (b *Builder) copyNamespaces(src *Doc, n ID) (handDown *Name) {
+	d := b.d
+	if !d.namespaced && !src.namespaced {
+		return nil
+	}
+	own := *d.Name(b.open)
+	declared := ID(len(d.Nodes)) > b.open+1
 	var few [8]ID
 	for _, ns := range src.InScope(few[:0], n) {
-		if src.Name(ns).Local != prefix || !declared && string(src.Value(ns)) == uri {
+		if src.Name(ns).Local != own.Prefix || !declared && string(src.Value(ns)) == own.URI {
 			b.copyNode(src, ns)
 		}
 	}
+	if uri, _ := d.LookupNamespace(b.open, own.Prefix); uri != own.URI {
+		b.Namespace(own.Prefix, own.URI)
+	}
+	prefix := own.Prefix
+	uri, bound := src.LookupNamespace(n, prefix)
+	if prefix != "" && (!bound || uri == own.URI) {
+		prefix = ""
+		uri, _ = src.LookupNamespace(n, "")
+	}
+	if here, _ := d.LookupNamespace(b.open, prefix); here != uri {
+		return &Name{Prefix: prefix, URI: uri}
+	}
+	return nil
+}
+
+// declares reports whether the element n itself declares a prefix.
+func (d *Doc) declares(n ID, prefix string) bool {
+	for ns := range d.Declarations(n) {
+		if d.Name(ns).Local == prefix {
+			return true
+		}
+	}
+	return false
 }
 
 // copyChildren copies all below n but its namespaces and attributes.
-func (b *Builder) copyChildren(src *Doc, n ID) {
+func (b *Builder) copyChildren(src *Doc, n ID, handDown *Name) {
 	open := n
 	for c, end := src.Content(n), src.Nodes[n].End; ; c++ {
 		for {
@@ -128,9 +163,13 @@ func (b *Builder) copyChildren(src *Doc, n ID) {
 			return
 		}
 		b.copyNode(src, c)
-		if src.Nodes[c].Kind == Element {
-			open = c
+		if src.Nodes[c].Kind != Element {
+			continue
 		}
+		if handDown != nil && open == n && !src.declares(c, handDown.Prefix) {
+			b.Namespace(handDown.Prefix, handDown.URI)
+		}
+		open = c
 	}
 }
 
@@ -146,6 +185,7 @@ func (b *Builder) copyNode(src *Doc, n ID) {
 		b.copyType(src, n)
 	default:
 		id := b.nameID(name.Qualified, name.URI)
+		b.d.namespaced = b.d.namespaced || from.Kind == Namespace
 		added := b.d.addValue(from.Kind, id, b.open, src.Value(n))
 		b.d.Nodes[added].Flags = from.Flags
 	}

@@ -30,7 +30,7 @@ const groupMarks = ".,'’ \u00A0\u202F"
 // cutExponent splits 1.25E+03, as spreadsheets write it. Codes such as 12E3
 // are left whole.
 func cutExponent(text []byte) (mantissa, exponent []byte) {
-	e := bytes.IndexAny(text, "Ee")
+	e := max(bytes.IndexByte(text, 'E'), bytes.IndexByte(text, 'e'))
 	if e < 1 || len(text)-e < len("E+03") || text[e+1] != '+' && text[e+1] != '-' || skipDigits(text, e+2) != len(text) ||
 		skipDigits(text, 0) != 1 || e > 1 && text[1] != '.' && text[1] != ',' || len(text)-e > len("E+003") {
 		return text, nil

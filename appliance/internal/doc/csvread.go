@@ -215,7 +215,7 @@ func (r *csvReader) rows() error {
 			return r.widthError(used, fmt.Sprintf("; a cell that holds %q must be in quotes", r.separator))
 		case len(r.cells) < len(r.columns):
 			return r.widthError(len(r.cells), "; is the file cut short, or the line no part of the table?")
-		case len(d.Nodes) > r.limits.nodes():
+		case len(d.Nodes)+2*len(r.columns) > r.limits.nodes():
 			return r.fail(r.start, r.limits.tooManyNodes())
 		}
 		last = r.row(name)

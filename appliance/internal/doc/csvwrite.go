@@ -12,7 +12,7 @@ import (
 // their path, such as address.city.
 type csvWriter struct {
 	d         *Doc
-	o         *CSVOptions
+	o         CSVOptions
 	separator byte
 	out       []byte
 
@@ -29,7 +29,7 @@ func (d *Doc) writeCSV(dst []byte, n ID, o *WriteOptions) ([]byte, error) {
 	if err := o.CSV.Check(); err != nil {
 		return nil, err
 	}
-	w := csvWriter{d: d, o: &o.CSV, separator: byte(cmp.Or(o.CSV.Separator, ',')), out: dst, columns: map[string]int{}}
+	w := csvWriter{d: d, o: o.CSV, separator: byte(cmp.Or(o.CSV.Separator, ',')), out: dst, columns: map[string]int{}}
 	for _, name := range o.CSV.Columns {
 		w.addColumn(name)
 	}
@@ -57,9 +57,8 @@ func (d *Doc) isTable(n ID) bool {
 	if first := d.FirstElement(n); first != 0 {
 		return d.Name(first).Local == rowName && d.Nodes[first].Flags&InArray != 0 && d.isList(n)
 	}
-	return slices.ContainsFunc(d.emptiesBefore(n+1), func(e emptyArray) bool {
-		return e.parent == n && d.Names[e.name].Local == rowName && len(d.empties) == 1
-	})
+	empties := d.emptiesAt(n, n+1)
+	return len(empties) == 1 && d.Names[empties[0].name].Local == rowName
 }
 
 // isList reports whether the child elements of n all have one name.

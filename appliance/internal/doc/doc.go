@@ -112,12 +112,13 @@ type Doc struct {
 	// File names the source in positions and errors.
 	File string
 
-	source   int // Bytes[:source] is the source as UTF-8
-	lines    atomic.Pointer[[]uint32]
-	empties  []emptyArray
-	unparsed map[string]UnparsedEntity
-	grouped  bool // read from JSON: the values of each array are side by side
-	scratch  *scratch
+	source     int // Bytes[:source] is the source as UTF-8
+	lines      atomic.Pointer[[]uint32]
+	empties    []emptyArray
+	unparsed   map[string]UnparsedEntity
+	grouped    bool // read from JSON: the values of each array are side by side
+	namespaced bool // it has a namespace declaration, or a name that needs one
+	scratch    *scratch
 }
 
 // emptyArray is a JSON member that has no element, since it has no value.

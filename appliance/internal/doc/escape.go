@@ -2,8 +2,10 @@ package doc
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 	"strconv"
 	"unicode/utf8"
 
@@ -54,6 +56,44 @@ func (e *escaper) configure(o *Output) (err error) {
 	return err
 }
 
+// skipOrdinary returns the offset of the first byte that may need escaping:
+// all but printable ASCII without &, <, > and the byte also.
+func skipOrdinary(text []byte, i int, also byte) int {
+	for ; i+8 <= len(text); i += 8 {
+		word := binary.LittleEndian.Uint64(text[i : i+8])
+		// < and > differ in one bit, and adding one lifts DEL above ASCII.
+		stop := bytesEqual(word|eachByte*('<'^'>'), '>') | bytesEqual(word, '&') | bytesEqual(word, also) |
+			bytesBelow(word, ' ') | (word|(word+eachByte))&highBits
+		if stop != 0 {
+			return i + bits.TrailingZeros64(stop)/8
+		}
+	}
+	for ; i < len(text); i++ {
+		if c := text[i]; c-' ' >= 0x7F-' ' || c|('<'^'>') == '>' || c == '&' || c == also {
+			break
+		}
+	}
+	return i
+}
+
+// isShortAndOrdinary spares most texts of a message the calls below.
+func isShortAndOrdinary(text []byte) bool {
+	const (
+		short = 16
+		// The bytes below ? that need no escape; from there to DEL none does.
+		ordinary uint64 = ((1<<'?' - 1<<' ') | 1<<'\n') &^ (1<<'&' | 1<<'<' | 1<<'>')
+	)
+	if len(text) > short {
+		return false
+	}
+	for _, c := range text {
+		if c-'?' >= 0x7F-'?' && ordinary>>c&1 == 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // escape writes text through the character map and the normalization form.
 func (s *Serializer) escape(text []byte, where context) {
 	if !s.rewrites {
@@ -87,13 +127,13 @@ func (s *Serializer) escapeUnmapped(text []byte, where context) {
 		s.out = append(s.out, text...)
 		return
 	}
-	special := uint64(1<<' ' - 1 | 1<<'&' | 1<<'<' | 1<<'>' | 1<<'"')
+	also := byte('"')
 	if where == inText {
-		special &^= 1<<'\t' | 1<<'\n' | 1<<'"'
+		also = '&'
 	}
 	out, start := s.out, 0
-	for i := 0; i < len(text); {
-		if c := text[i]; c < 0x7F && special>>c&1 == 0 {
+	for i := skipOrdinary(text, 0, also); i < len(text); i = skipOrdinary(text, i, also) {
+		if where == inText && (text[i] == '\n' || text[i] == '\t') {
 			i++
 			continue
 		}

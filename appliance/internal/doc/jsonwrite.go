@@ -66,7 +66,7 @@ func (d *Doc) writeJSON(dst []byte, n ID, lines bool, o *WriteOptions) ([]byte, 
 func (w *jsonWriter) findKeys() {
 	names := w.d.Names
 	w.latest, w.keys = slices.Grow(w.latest[:0], len(names))[:len(names)], w.keys[:0]
-	if w.d.grouped || !slices.ContainsFunc(names, func(n Name) bool { return n.URI != "" }) {
+	if !w.d.namespaced {
 		return
 	}
 	first := make(map[string]uint32, len(names))
@@ -124,6 +124,9 @@ func (w *jsonWriter) value(n ID) {
 
 // isNil reports whether n has xsi:nil="true".
 func (d *Doc) isNil(n ID) bool {
+	if !d.namespaced {
+		return false
+	}
 	a := d.FindAttribute(n, schemaInstanceNamespace, "nil")
 	return a != 0 && (string(d.Value(a)) == "true" || string(d.Value(a)) == "1")
 }
@@ -135,7 +138,7 @@ func (d *Doc) hasMembers(n ID) bool {
 			return true
 		}
 	}
-	return n == 0 && len(d.Nodes) == 1 || slices.ContainsFunc(d.emptiesBefore(n+1), func(e emptyArray) bool { return e.parent == n })
+	return n == 0 && len(d.Nodes) == 1 || len(d.emptiesAt(n, n+1)) > 0
 }
 
 // isData reports whether an attribute says more than how to validate.
@@ -159,6 +162,8 @@ func (w *jsonWriter) scalar(n ID, text []byte) {
 		w.number(n, bytes.TrimSpace(text))
 	case flags&IsBoolean != 0 || w.declares && w.declared(w.o.Booleans, n):
 		w.boolean(n, bytes.TrimSpace(text))
+	case w.d.source > 0: // a reader has checked it
+		w.out = appendQuoted(w.out, text)
 	default:
 		w.out = AppendJSONString(w.out, text)
 	}
@@ -251,10 +256,8 @@ func (w *jsonWriter) object(n ID) {
 func (w *jsonWriter) collect(n ID) (hasText bool) {
 	d, first := w.d, len(w.members)
 	for c, end := n+1, d.Nodes[n].End; ; c = d.Nodes[c].End {
-		for _, e := range d.emptiesBefore(c) {
-			if e.parent == n {
-				w.push(first, 0, e.name)
-			}
+		for _, e := range d.emptiesAt(n, c) {
+			w.push(first, 0, e.name)
 		}
 		if c >= end {
 			return hasText
@@ -360,6 +363,10 @@ func AppendJSONString(dst, text []byte) []byte {
 	if !utf8.Valid(text) {
 		text = bytes.ToValidUTF8(text, []byte(string(utf8.RuneError)))
 	}
+	return appendQuoted(dst, text)
+}
+
+func appendQuoted(dst, text []byte) []byte {
 	dst = append(dst, '"')
 	for {
 		i := skipPlain(text, 0)

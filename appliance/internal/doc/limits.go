@@ -43,10 +43,10 @@ func (l Limits) withDefaults() Limits {
 }
 
 // nodes bounds the tree: two bytes of JSON can make 48 bytes of nodes.
-func (l Limits) nodes() int { return max(l.Size, DefaultSize) / 4 }
+func (l Limits) nodes() int { return max(l.Size, DefaultSize) / 3 }
 
-// names bounds the distinct names, each of which costs some 250 bytes.
-func (l Limits) names() int { return l.nodes() / 8 }
+// names bounds the distinct names, each of which costs some 400 bytes.
+func (l Limits) names() int { return max(l.Size, DefaultSize) / 64 }
 
 // CheckSize returns the error that Parse gives for an input of n bytes, so
 // that a caller can refuse it without reading it.

@@ -108,7 +108,10 @@ func (d *Doc) setSource(text []byte) []byte {
 // reserve makes room for a large tree at once: growing step by step would
 // take several times its memory.
 func (d *Doc) reserve(nodes int, limits Limits) {
-	d.Nodes = slices.Grow(d.Nodes, min(nodes, limits.nodes())+16)
+	const spare = 1024 // so that a tree is refused before it has to grow
+	if nodes = min(nodes, limits.nodes()) + spare; nodes > cap(d.Nodes) {
+		d.Nodes = append(make([]Node, 0, nodes), d.Nodes...)
+	}
 }
 
 // largeInput is the size from which counting nodes first pays.

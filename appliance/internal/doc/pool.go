@@ -157,7 +157,7 @@ func (d *Doc) addName(spelling, uri *symbol) uint32 {
 			name.Prefix, name.Local = prefix, local
 		}
 	}
-	d.Names = append(d.Names, name)
+	d.Names, d.namespaced = append(d.Names, name), d.namespaced || name.URI != ""
 	return id
 }
 

@@ -315,7 +315,11 @@ func (s *Serializer) Text(text []byte) {
 	switch {
 	case s.plain && len(s.open) > 1:
 		s.closeTag()
-		s.escape(text, inText)
+		if !s.rewrites && isShortAndOrdinary(text) {
+			s.out = append(s.out, text...)
+		} else {
+			s.escape(text, inText)
+		}
 	case s.postpone(Text, "", text):
 	case s.method == MethodText:
 		s.escape(text, unescaped)

@@ -82,7 +82,8 @@ func (d *Doc) Attributes(n ID) iter.Seq[ID] {
 // Declarations yields the namespace declarations written on n.
 func (d *Doc) Declarations(n ID) iter.Seq[ID] {
 	return func(yield func(ID) bool) {
-		for c, end := n+1, d.Nodes[n].End; c < end && d.Nodes[c].Kind == Namespace && yield(c); {
+		// Not bounded by End, which an element still being built lacks.
+		for c := n + 1; int(c) < len(d.Nodes) && d.Nodes[c].Kind == Namespace && d.Nodes[c].Parent == n && yield(c); {
 			c++
 		}
 	}

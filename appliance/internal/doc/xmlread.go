@@ -52,7 +52,8 @@ func (d *Doc) readXML(text []byte, decoded bool, o *Options) error {
 		return diag.Errorf(position(d.File, src, skipSpace(src, 0)), `the XML declaration lacks version="1.0"`)
 	}
 	if len(src) > largeInput {
-		d.reserve(2*bytes.Count(src, []byte("<"))-bytes.Count(src, []byte("</"))-bytes.Count(src, []byte("><"))+bytes.Count(src, []byte(`="`)), o.Limits)
+		count := func(s string) int { return bytes.Count(src, []byte(s)) }
+		d.reserve(2*count("<")-count("</")-count("><")+count("="), o.Limits)
 	}
 	r := &d.scratch.xml
 	*r = xmlReader{

@@ -231,7 +231,7 @@ func (r *xmlReader) declare(a *attribute, element ID) error {
 		uri = nil
 	}
 	r.bindings = append(r.bindings, binding{prefix, prefix.bound})
-	prefix.bound = uri
+	prefix.bound, r.d.namespaced = uri, true
 	r.d.add(Namespace, r.d.nameID(prefix, t.empty), element, a.start, a.end-a.start)
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/appliance/internal/diag"
 	"github.com/sluice/sluice/appliance/internal/xpath/atom"
 	"github.com/sluice/sluice/appliance/internal/xpath/ir"
+	"github.com/sluice/sluice/appliance/internal/xpath/lib"
 )
 
 // functionCall reads a call, which "=>" may have given its first argument.
@@ -110,7 +111,37 @@ func (p *parser) builtin(s *signature, args []ir.Expr) ir.Expr {
 	case s.name == "namespace-uri" && !p.v1:
 		return cast(call, atom.AnyURI, false)
 	}
-	return call
+	return fold(call)
+}
+
+// fold runs a pure function of literals, if that is quick and gives one small value.
+func fold(call *ir.Call) ir.Expr {
+	const longest = 256
+	args := make([][]atom.Value, len(call.Args))
+	for i, arg := range call.Args {
+		v, ok := constant(arg)
+		if !ok {
+			return call
+		}
+		args[i] = []atom.Value{v}
+	}
+	if call.Uses != 0 || call.Name == "matches" || call.Name == "replace" || call.Name == "tokenize" {
+		return call
+	}
+	f, budget := lib.Lookup(call.Name), 16*longest
+	if f == nil {
+		return call
+	}
+	result, err := f.Call(&lib.Context{Charge: func(units int) error {
+		if budget -= units; budget < 0 {
+			return errors.ErrUnsupported
+		}
+		return nil
+	}}, args)
+	if err != nil || len(result) != 1 || len(result[0].Text) > longest {
+		return call
+	}
+	return literal(result[0])
 }
 
 func (c checker) argument(e ir.Expr, param, what string) ir.Expr {
@@ -219,7 +250,7 @@ func (p *parser) reduce(name string, args []ir.Expr) ir.Expr {
 
 func exists(e ir.Expr) ir.Expr {
 	if typeOf(e).OnlyNodes() {
-		return Convert(ir.ToBoolean, e)
+		return &ir.Convert{Info: info(booleanType, e), To: ir.ToBoolean, Arg: e, Exists: true}
 	}
 	return instanceOf(e, items(ir.Plus))
 }

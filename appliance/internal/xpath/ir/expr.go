@@ -208,6 +208,9 @@ type (
 		Info
 		To  Conversion
 		Arg Expr
+		// Exists marks a ToBoolean that stands for exists(). It matters only to a
+		// back end that lets JSON's false count as false.
+		Exists bool
 	}
 	// Coerce fails unless Arg has the type To. With Promote it first casts
 	// untyped values and promotes numbers and URIs, as a function call does; Arg

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/text/encoding/charmap"
@@ -104,7 +106,7 @@ func parse(input []byte) (*element, error) {
 type flatWriter struct {
 	layout           *layout
 	charset          *charmap.Charmap
-	out              []byte
+	out, record      []byte
 	client, document string
 	count            int
 }
@@ -140,13 +142,13 @@ func (w *flatWriter) segments(elements []*element, parent, level int) error {
 		if err != nil {
 			return err
 		}
-		data, err := s.fields.join(values)
+		data, err := s.fields.join(nil, values)
 		if err != nil {
 			return e.invalid(err)
 		}
 		w.count++
 		at := cmp.Or(s.level, level)
-		record := []string{s.definition, w.client, w.document, fmt.Sprintf("%06d", w.count), fmt.Sprintf("%06d", parent), fmt.Sprintf("%02d", at), data}
+		record := []string{s.definition, w.client, w.document, digits(w.count, 6), digits(parent, 6), digits(at, 2), trimPadding(string(data))}
 		if err := w.write(e, dataFields, record); err != nil {
 			return err
 		}
@@ -181,14 +183,21 @@ func (w *flatWriter) values(e *element, fs fields) (values []string, segments []
 }
 
 func (w *flatWriter) write(e *element, fs fields, values []string) error {
-	record, err := fs.join(values)
+	record, err := fs.join(w.record[:0], values)
 	if err != nil {
 		return e.invalid(err)
 	}
-	encoded, err := text.Encode(record+"\n", w.charset)
-	if err != nil {
+	w.record = append(record, '\n')
+	if cap(w.out)-len(w.out) < len(w.record) {
+		w.out = slices.Grow(w.out, len(w.out)) // a guest's memory never shrinks, so copy seldom
+	}
+	if w.out, err = text.AppendEncoded(w.out, w.record, w.charset); err != nil {
 		return e.invalid(err)
 	}
-	w.out = append(w.out, encoded...)
 	return nil
+}
+
+func digits(n, width int) string {
+	s := strconv.Itoa(n)
+	return "000000"[:max(0, width-len(s))] + s
 }

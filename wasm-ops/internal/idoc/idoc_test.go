@@ -161,6 +161,7 @@ func TestRefusals(t *testing.T) {
 		{run(ToXML, orderXML), "malformed: line 1: expected the control record"},
 		{flat("EDI_DC40", "EDI_DC  "), "malformed: line 1: this is an IDoc of release 3"},
 		{flat("ORDERS05", "<script>"), `malformed: line 1: the control record has "<script>"`},
+		{flat("ORDERS05"+blanks[:30], blanks[:30]+"ZORDERS1"), `malformed: line 1: the control record has "" as its IDoc type`},
 		{flat("ü", "\xfc"), "malformed: line 2: the text is not UTF-8; name its character set"},
 		{flat("ü", "\x01"), "malformed: line 2: NAME1 of E1EDKA1: XML cannot hold the character U+0001"},
 		{flat("L1   ", "L1  X"), `malformed: line 4: /ACME/E2LOT000 is longer than its layout: "X" follows the last field, CHARG`},

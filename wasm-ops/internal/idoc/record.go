@@ -70,7 +70,7 @@ func (fs fields) split(record string) ([]string, error) {
 	values := make([]string, len(fs))
 	for i, f := range fs {
 		values[i], record = cut(record, f.width)
-		values[i] = strings.TrimRight(values[i], " ")
+		values[i] = trimPadding(values[i])
 	}
 	if !text.IsBlank(record) {
 		return nil, fmt.Errorf("%.40q follows the last field, %s", strings.TrimSpace(record), fs[len(fs)-1].name)
@@ -78,21 +78,32 @@ func (fs fields) split(record string) ([]string, error) {
 	return values, nil
 }
 
-// join pads the values into a record.
-func (fs fields) join(values []string) (string, error) {
-	var record strings.Builder
+// join appends the values, each with its padding.
+func (fs fields) join(record []byte, values []string) ([]byte, error) {
 	for i, f := range fs {
 		padding := f.width - utf8.RuneCountInString(values[i])
 		if padding < 0 {
-			return "", fmt.Errorf("%s holds %d characters, and %.40q has %d", f.name, f.width, values[i], f.width-padding)
+			return nil, fmt.Errorf("%s holds %d characters, and %.40q has %d", f.name, f.width, values[i], f.width-padding)
 		}
-		if strings.ContainsAny(values[i], "\r\n") {
-			return "", fmt.Errorf("%s has a line break, which would end the record", f.name)
+		if strings.Contains(values[i], "\n") || strings.Contains(values[i], "\r") {
+			return nil, fmt.Errorf("%s has a line break, which would end the record", f.name)
 		}
-		record.WriteString(values[i])
-		record.WriteString(strings.Repeat(" ", padding))
+		record = append(record, values[i]...)
+		for ; padding > 0; padding -= len(blanks) {
+			record = append(record, blanks[:min(padding, len(blanks))]...)
+		}
 	}
-	return record.String(), nil
+	return record, nil
+}
+
+const blanks = "                                                                "
+
+// trimPadding takes long strides first, since most of a record is padding.
+func trimPadding(s string) string {
+	for strings.HasSuffix(s, blanks) {
+		s = s[:len(s)-len(blanks)]
+	}
+	return strings.TrimRight(s, " ")
 }
 
 // isName reports whether s can name an IDoc type, a segment or a field.

@@ -24,7 +24,7 @@ func ToXML(c *operator.Call) ([]byte, error) {
 	}
 	w := xmlWriter{layout: l}
 	for i, record := range records(file) {
-		if err := w.record(record); err != nil {
+		if err := w.record(trimPadding(strings.TrimSuffix(record, "\r"))); err != nil {
 			return nil, operator.Faultf(operator.Malformed, "line %d: %v", i+1, err)
 		}
 	}
@@ -40,10 +40,12 @@ func ToXML(c *operator.Call) ([]byte, error) {
 // records splits a file at its line breaks or, if it has none, by the records'
 // full sizes.
 func records(file string) []string {
-	file = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(file)
-	file = strings.TrimRight(file, "\n\x1a")
+	file = strings.TrimRight(file, "\r\n\x1a")
 	if strings.Contains(file, "\n") {
 		return strings.Split(file, "\n")
+	}
+	if strings.Contains(file, "\r") {
+		return strings.Split(file, "\r")
 	}
 	var all []string
 	for file != "" {
@@ -92,8 +94,10 @@ func (w *xmlWriter) control(record string) error {
 	get := func(name string) string { return values[controlFields.index(name)] }
 	root := cmp.Or(get("CIMTYP"), get("IDOCTYP"))
 	switch {
+	case !isName(get("IDOCTYP")):
+		return fmt.Errorf("the control record has %q as its IDoc type", get("IDOCTYP"))
 	case !isName(root):
-		return fmt.Errorf("the control record has %q as its IDoc type", root)
+		return fmt.Errorf("the control record has %q as its extension", root)
 	case w.root == "":
 		w.root = xmlName(root)
 		w.WriteString(text.Declaration + "<" + w.root + ">")

@@ -67,13 +67,12 @@ func Decode(data []byte, charset *charmap.Charmap) (string, error) {
 	return string(decoded), nil
 }
 
-// Encode writes s in charset, which is nil for UTF-8.
-func Encode(s string, charset *charmap.Charmap) ([]byte, error) {
+// AppendEncoded appends text in charset, which is nil for UTF-8.
+func AppendEncoded(out, text []byte, charset *charmap.Charmap) ([]byte, error) {
 	if charset == nil {
-		return []byte(s), nil
+		return append(out, text...), nil
 	}
-	out := make([]byte, 0, len(s))
-	for _, r := range s {
+	for _, r := range string(text) {
 		b, ok := charset.EncodeRune(r)
 		if !ok {
 			return nil, fmt.Errorf("%s has no %q", charset, r)

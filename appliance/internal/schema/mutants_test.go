@@ -10,7 +10,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/appliance/internal/doc"
 )
@@ -63,6 +65,7 @@ func compareOnMutants(t *testing.T, schemaFile, document string, count int) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	data = regexp.MustCompile(`<\?xml .*?\?>`).ReplaceAll(data, nil) // its encoding is no attribute to change
 	random, dir, verdicts := rand.New(rand.NewPCG(1, 2)), t.TempDir(), map[string]error{}
 	args := []string{"--nonet", "--noout", "--schema", schemaFile}
 	for i := range count {
@@ -103,4 +106,34 @@ func TestMutantsAgainstXmllint(t *testing.T) {
 			compareOnMutants(t, filepath.Join(filepath.Dir(document), "schema.xsd"), document, 1000)
 		}
 	}
+}
+
+// BenchmarkAgainstXmllint reports CPU time for one order. That of xmllint is
+// what --schema adds to parsing the same files.
+func BenchmarkAgainstXmllint(b *testing.B) {
+	const orders = 5000
+	s, order := loadOrder(b)
+	tree := parse(b, order)
+	xmllint := func(args ...string) time.Duration {
+		cmd := exec.CommandContext(b.Context(), "xmllint", append(args, slices.Repeat([]string{orderFile}, orders)...)...)
+		if err := cmd.Run(); err != nil {
+			b.Fatal(err)
+		}
+		return cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+	}
+	used := func() time.Duration {
+		var usage syscall.Rusage
+		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+			b.Fatal(err)
+		}
+		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	before := used()
+	for b.Loop() {
+		if err := s.Validate(tree); err != nil {
+			b.Fatal(err)
+		}
+	}
+	b.ReportMetric(float64((used()-before).Microseconds())/float64(b.N), "sluice-µs")
+	b.ReportMetric(float64((xmllint("--noout", "--schema", orderSchema)-xmllint("--noout")).Microseconds())/orders, "xmllint-µs")
 }

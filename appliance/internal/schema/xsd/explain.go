@@ -52,17 +52,14 @@ func (v *validator) expected(m *matcher, found *doc.Name) string {
 func (v *validator) unexpectedElement(n doc.ID, m *matcher) {
 	found := v.tree.Name(n)
 	var known []string
-	if m.model.byName[v.symbolOf(n)] == nil {
-		for _, leaf := range m.model.leaves {
-			if leaf.element != nil {
-				known = append(known, leaf.element.name.local)
-			}
-		}
+	for _, candidate := range slices.Concat(m.model.buckets...) {
+		known = append(known, candidate.element.name.local)
 	}
 	v.fail(n, "unexpected element; expected %s%s", v.expected(m, found), suggestOther(found.Local, known))
 }
 
-// suggestOther suggests nothing for a name that is known, in another namespace.
+// suggestOther suggests nothing for a name that is known, but is out of place or
+// in another namespace.
 func suggestOther(name string, known []string) string {
 	if slices.Contains(known, name) {
 		return ""

@@ -1,6 +1,9 @@
 package xsd
 
-import "slices"
+import (
+	"math/bits"
+	"slices"
+)
 
 // model is a compiled content model. It keeps the tree of particles rather than
 // a table of transitions: whether one leaf may follow another is decided from
@@ -9,8 +12,10 @@ import "slices"
 type model struct {
 	root *term
 	// leaves are in the schema's order.
-	leaves    []*term
-	byName    map[symbol][]match
+	leaves []*term
+	// buckets holds the matches of elements by the low bits of their symbols,
+	// which costs a fraction of a map's lookup.
+	buckets   [][]match
 	wildcards []match
 	// width is the length of a state: see matcher.
 	width int
@@ -49,14 +54,35 @@ const maxTerms = 100_000
 
 // newModel returns nil if the model is too large.
 func newModel(p *particle) *model {
-	m := &model{byName: map[symbol][]match{}, unordered: p.compositor == "all"}
+	m := &model{unordered: p.compositor == "all"}
 	budget := maxTerms
 	if m.root = m.add(p, nil, &budget); budget < 0 {
 		return nil
 	}
 	m.root.opens, m.root.closes = true, true
+	m.index()
 	return m
 }
+
+func (m *model) index() {
+	var named []match
+	for _, leaf := range m.leaves {
+		if leaf.wildcard != nil {
+			m.wildcards = append(m.wildcards, match{leaf: leaf})
+			continue
+		}
+		for _, e := range leaf.element.substitutes() {
+			named = append(named, match{leaf, e})
+		}
+	}
+	m.buckets = make([][]match, 1<<bits.Len(uint(len(named))))
+	for _, one := range named {
+		bucket := m.bucket(one.element.symbol)
+		*bucket = append(*bucket, one)
+	}
+}
+
+func (m *model) bucket(name symbol) *[]match { return &m.buckets[int(name)&(len(m.buckets)-1)] }
 
 func (m *model) add(p *particle, parent *term, budget *int) *term {
 	t := &term{particle: p, parent: parent, rounds: p.min, sequence: p.compositor == "sequence"}
@@ -68,7 +94,7 @@ func (m *model) add(p *particle, parent *term, budget *int) *term {
 		return t
 	}
 	if p.compositor == "" {
-		m.addLeaf(t)
+		t.number, m.leaves = int32(len(m.leaves)), append(m.leaves, t)
 		return t
 	}
 	var required int32
@@ -86,18 +112,6 @@ func (m *model) add(p *particle, parent *term, budget *int) *term {
 		t.rounds = 0
 	}
 	return t
-}
-
-func (m *model) addLeaf(t *term) {
-	t.number = int32(len(m.leaves))
-	m.leaves = append(m.leaves, t)
-	if t.wildcard != nil {
-		m.wildcards = append(m.wildcards, match{leaf: t})
-		return
-	}
-	for _, e := range t.element.substitutes() {
-		m.byName[e.symbol] = append(m.byName[e.symbol], match{t, e})
-	}
 }
 
 // matcher follows the children of one element through a model.

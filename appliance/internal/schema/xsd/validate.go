@@ -346,8 +346,9 @@ func (v *validator) children(n, content doc.ID, t *typeDef, m *matcher) bool {
 // child moves the matcher over an element, and checks that element.
 func (v *validator) child(n doc.ID, m *matcher) bool {
 	var taken match
-	for _, candidate := range m.model.byName[v.symbolOf(n)] {
-		if m.offer(candidate.leaf) && taken.leaf == nil {
+	s := v.symbolOf(n)
+	for _, candidate := range *m.model.bucket(s) {
+		if candidate.element.symbol == s && m.offer(candidate.leaf) && taken.leaf == nil {
 			taken = candidate
 		}
 	}
@@ -375,4 +376,3 @@ func (v *validator) child(n doc.ID, m *matcher) bool {
 	}
 	return true
 }
-

@@ -1,7 +1,6 @@
 package adapter
 
 import (
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -51,13 +50,4 @@ func RetryAfter(err error) time.Duration {
 		return b.Wait
 	}
 	return 0
-}
-
-// FaultBody is how a fault is told to a caller who waits for a reply.
-func FaultBody(f *plan.Fault) []byte {
-	body, _ := json.Marshal(struct { // strings always encode
-		Fault  string `json:"fault"`
-		Detail string `json:"detail"`
-	}{f.Name, f.Detail})
-	return body
 }

@@ -2,6 +2,7 @@ package adapter
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,6 +18,19 @@ type Checked struct{}
 // Field declares a key of a send or an invoke.
 func Field[T any](name string, t site.Type[T], doc string) site.Field[Checked] {
 	return site.Set(name, t, func(*Checked, T) {}, doc)
+}
+
+// ParamsType takes the values that become a send's Params: a map, or a list,
+// whose names are 1, 2 and so on. Package process reads the expressions.
+func ParamsType() site.Type[[]site.Entry[*site.Node]] {
+	value := site.Raw().Called("an XPath expression")
+	return site.Either(site.Map(value), site.Convert(site.List(value), func(_ *site.Decoder, _ *site.Node, items []*site.Node) []site.Entry[*site.Node] {
+		entries := make([]site.Entry[*site.Node], len(items))
+		for i, item := range items {
+			entries[i] = site.Entry[*site.Node]{Key: strconv.Itoa(i + 1), Pos: item.Pos, Value: item}
+		}
+		return entries
+	}))
 }
 
 // Flag reads a key that was declared with site.Bool.

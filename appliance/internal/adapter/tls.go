@@ -46,7 +46,7 @@ func (t TLS) Check(d *site.Decoder, c *site.Connection, secure bool) {
 
 // Config reads the files. The result serves a client and a server alike.
 func (t TLS) Config(s *site.Site, c *site.Connection) (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: t.Insecure} //nolint:gosec // the user asked for it
+	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: t.Insecure} // the user asked for it
 	if t.CA != "" {
 		pem, err := os.ReadFile(s.Path(t.CA))
 		if config.RootCAs = x509.NewCertPool(); err == nil && !config.RootCAs.AppendCertsFromPEM(pem) {

@@ -105,7 +105,7 @@ func open(env adapter.Env, c *site.Connection) (adapter.Connection, error) {
 // pinned trusts exactly our own certificate, whatever names it bears.
 func pinned(own *x509.Certificate) *tls.Config {
 	return &tls.Config{
-		InsecureSkipVerify: true, //nolint:gosec // replaced by the check below
+		InsecureSkipVerify: true, // replaced by the check below
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if !state.PeerCertificates[0].Equal(own) {
 				return errors.New("another server is on the embedded broker's port")

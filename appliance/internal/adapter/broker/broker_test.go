@@ -11,49 +11,49 @@ import (
 	paho "github.com/eclipse/paho.mqtt.golang"
 
 	"github.com/sluice/sluice/appliance/internal/adapter"
-	. "github.com/sluice/sluice/appliance/internal/adapter/adaptertest"
+	at "github.com/sluice/sluice/appliance/internal/adapter/adaptertest"
 	"github.com/sluice/sluice/appliance/internal/testserver"
 )
 
 func TestUnstoredMessagesSurviveARestartInOrder(t *testing.T) {
 	addr, dir := testserver.FreeAddr(t), t.TempDir()
 	config := "{url: 'embedded://" + addr + "'}"
-	rig := Open(t, Kind(), dir, config)
+	rig := at.Open(t, Kind(), dir, config)
 	in, peer := rig.Receive("topic: a/#"), testserver.Connect(t, addr)
 	for _, body := range []string{"1", "2", "3"} {
 		peer.Send("a/x.y", body)
 	}
-	Equal(t, in.Store("1").Meta.Topic, "a/x.y")
+	at.Equal(t, in.Store("1").Meta.Topic, "a/x.y")
 	in.Next("2").Stored(errors.New("the disk is full"))
 	peer.Send("a/x", "4")
-	Equal(t, in.Store("2").Meta.Redelivered, true)
+	at.Equal(t, in.Store("2").Meta.Redelivered, true)
 	in.Stop()
 	peer.Send("a/x", "5")
-	Must(t, rig.Close())
+	at.Must(t, rig.Close())
 
-	rig = Open(t, Kind(), dir, config)
+	rig = at.Open(t, Kind(), dir, config)
 	rig.Make(adapter.Subscriber{Process: "p"}, "topic: a/#").Run().Store("3", "4", "5")
 }
 
 func TestOtherClientsGetOurSends(t *testing.T) {
 	addr := testserver.FreeAddr(t)
-	rig := Open(t, Kind(), t.TempDir(), "{url: 'embedded://"+addr+"'}", "limits: {size: 3MiB}")
+	rig := at.Open(t, Kind(), t.TempDir(), "{url: 'embedded://"+addr+"'}", "limits: {size: 3MiB}")
 	got := testserver.Connect(t, addr).Listen("#")
 	for _, topic := range []string{"b", "b/*", "b/>", ">/b", "/b//", "b/..", "b/%2F"} {
-		Must(t, rig.Deliver(Send(topic, "m")))
-		Equal(t, testserver.Next(t, got).Topic(), topic)
+		at.Must(t, rig.Deliver(at.Send(topic, "m")))
+		at.Equal(t, testserver.Next(t, got).Topic(), topic)
 	}
 	large := strings.Repeat("x", 3<<20)
-	Must(t, rig.Deliver(Send("b", large)))
-	Equal(t, len(testserver.Next(t, got).Payload()), len(large))
-	Rejected(t, rig.Deliver(Send("b", large+"x")), "the broker takes 3MiB")
-	Rejected(t, rig.Deliver(Send("b c", "")), "no space")
+	at.Must(t, rig.Deliver(at.Send("b", large)))
+	at.Equal(t, len(testserver.Next(t, got).Payload()), len(large))
+	at.Rejected(t, rig.Deliver(at.Send("b", large+"x")), "the broker takes 3MiB")
+	at.Rejected(t, rig.Deliver(at.Send("b c", "")), "no space")
 }
 
 func TestCredentialsAndTLS(t *testing.T) {
 	addr := testserver.FreeAddr(t)
-	rig := Open(t, Kind(), t.TempDir(), "{url: 'embedded://"+addr+"', username: u, password: p}")
-	Must(t, rig.Deliver(Send("a", "")))
+	rig := at.Open(t, Kind(), t.TempDir(), "{url: 'embedded://"+addr+"', username: u, password: p}")
+	at.Must(t, rig.Deliver(at.Send("a", "")))
 	testserver.Connect(t, addr, func(o *paho.ClientOptions) { o.SetUsername("u").SetPassword("p") })
 	token := paho.NewClient(paho.NewClientOptions().AddBroker("tcp://" + addr)).Connect()
 	if token.Wait(); token.Error() == nil {
@@ -61,11 +61,11 @@ func TestCredentialsAndTLS(t *testing.T) {
 	}
 
 	certs := testserver.NewCertificates(t)
-	secure := Open(t, Kind(), t.TempDir(), fmt.Sprintf("{url: 'embedded://%s', cert: %s, key: %s}", testserver.FreeAddr(t), certs.Cert, certs.Key))
-	Must(t, secure.Deliver(Send("a", "")))
+	secure := at.Open(t, Kind(), t.TempDir(), fmt.Sprintf("{url: 'embedded://%s', cert: %s, key: %s}", testserver.FreeAddr(t), certs.Cert, certs.Key))
+	at.Must(t, secure.Deliver(at.Send("a", "")))
 
-	Refuses(t, Kind(), "{url: 'embedded://"+addr+"'}", "address already in use")
-	Refuses(t, Kind(), "{url: 'embedded://0.0.0.0:1883'}", "needs a username and a password")
-	Refuses(t, Kind(), "{url: 'embedded://:1883'}", "needs a username and a password")
-	Refuses(t, Kind(), "{url: 'embedded:here'}", "write the embedded broker's URL as")
+	at.Refuses(t, Kind(), "{url: 'embedded://"+addr+"'}", "address already in use")
+	at.Refuses(t, Kind(), "{url: 'embedded://0.0.0.0:1883'}", "needs a username and a password")
+	at.Refuses(t, Kind(), "{url: 'embedded://:1883'}", "needs a username and a password")
+	at.Refuses(t, Kind(), "{url: 'embedded:here'}", "write the embedded broker's URL as")
 }

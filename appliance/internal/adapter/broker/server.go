@@ -27,7 +27,7 @@ func Start(o Options, log zerolog.Logger) (*Server, error) {
 	s, err := server.NewServer(&server.Options{
 		ServerName: o.Name, DontListen: true, NoSigs: true,
 		JetStream: true, StoreDir: o.Dir, SyncAlways: true, DisableJetStreamBanner: true,
-		MaxPayload: int32(o.MaxSize + topicRoom), //nolint:gosec // the caller keeps it under 64 MiB
+		MaxPayload: int32(o.MaxSize + topicRoom), // the caller keeps it under 64 MiB
 		MQTT: server.MQTTOpts{
 			Host: o.Host, Port: o.Port, Username: o.Username, Password: o.Password,
 			TLSConfig: o.TLS, TLSTimeout: 20, AuthTimeout: 20, JSAPITimeout: 30 * time.Second,

@@ -7,18 +7,18 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/sluice/sluice/appliance/internal/adapter/adaptertest"
+	at "github.com/sluice/sluice/appliance/internal/adapter/adaptertest"
 	"github.com/sluice/sluice/appliance/internal/testserver"
 )
 
 func TestNothingIsOverwrittenUnlessAsked(t *testing.T) {
 	f := newFolder(t, "")
-	Must(t, f.Deliver(Send("x/y/a.json", "1")))
-	Must(t, f.Deliver(Send("x/y/a.json", "1"))) // as after a crash
-	Rejected(t, f.Deliver(Send("x/y/a.json", "2")), "overwrite: true")
-	Equal(t, f.tree("box"), "x/y/a.json=1")
-	Must(t, f.Deliver(Send("x/y/a.json", "3", "overwrite", "true")))
-	Equal(t, f.tree("box"), "x/y/a.json=3")
+	at.Must(t, f.Deliver(at.Send("x/y/a.json", "1")))
+	at.Must(t, f.Deliver(at.Send("x/y/a.json", "1"))) // as after a crash
+	at.Rejected(t, f.Deliver(at.Send("x/y/a.json", "2")), "overwrite: true")
+	at.Equal(t, f.tree("box"), "x/y/a.json=1")
+	at.Must(t, f.Deliver(at.Send("x/y/a.json", "3", "overwrite", "true")))
+	at.Equal(t, f.tree("box"), "x/y/a.json=3")
 }
 
 func TestLinkNewKeepsWhatIsThere(t *testing.T) {
@@ -26,20 +26,20 @@ func TestLinkNewKeepsWhatIsThere(t *testing.T) {
 	f.drop("a", "1")
 	f.drop("b", "2")
 	root, err := os.OpenRoot(filepath.Join(f.Dir, "box"))
-	Must(t, err)
+	at.Must(t, err)
 	defer root.Close()
-	Equal(t, os.IsExist(linkNew(root, "a", "b")), true)
-	Must(t, linkNew(root, "a", "c"))
-	Equal(t, f.tree("box"), "b=2 c=1")
+	at.Equal(t, os.IsExist(linkNew(root, "a", "b")), true)
+	at.Must(t, linkNew(root, "a", "c"))
+	at.Equal(t, f.tree("box"), "b=2 c=1")
 }
 
 func TestTheDefaultNameIsTheID(t *testing.T) {
 	f := newFolder(t, "")
-	send, result := Send("", "{}"), make(chan error, 1)
+	send, result := at.Send("", "{}"), make(chan error, 1)
 	send.ContentType = "application/json"
 	f.Sender().Send("7/1", send, func(err error) { result <- err })
-	Must(t, testserver.Next(t, result))
-	Equal(t, f.tree("box"), "7%2F1.json={}")
+	at.Must(t, testserver.Next(t, result))
+	at.Equal(t, f.tree("box"), "7%2F1.json={}")
 }
 
 func TestAReaderSeesWholeFilesInOrder(t *testing.T) {
@@ -47,50 +47,50 @@ func TestAReaderSeesWholeFilesInOrder(t *testing.T) {
 	const count, size = 100, 50_000
 	var last <-chan error
 	for i := range count {
-		last = f.Start(Send("a", fmt.Sprintf("%0*d", size, i), "overwrite", "true"))
+		last = f.Start(at.Send("a", fmt.Sprintf("%0*d", size, i), "overwrite", "true"))
 	}
 	before := ""
 	testserver.Eventually(t, "the last send", func() bool {
 		over := len(last) > 0
 		if body, err := os.ReadFile(filepath.Join(f.Dir, "box", "a")); err == nil {
-			Equal(t, len(body), size)
-			Equal(t, string(body) >= before, true)
+			at.Equal(t, len(body), size)
+			at.Equal(t, string(body) >= before, true)
 			before = string(body)
 		}
 		return over
 	})
-	Equal(t, strings.TrimLeft(before, "0"), fmt.Sprint(count-1))
+	at.Equal(t, strings.TrimLeft(before, "0"), fmt.Sprint(count-1))
 }
 
 func TestANameCannotLeaveTheFolder(t *testing.T) {
 	f := newFolder(t, "")
 	f.drop("plain", "1")
 	f.drop("dir/file", "2")
-	Must(t, os.Symlink("..", filepath.Join(f.Dir, "box", "up")))
+	at.Must(t, os.Symlink("..", filepath.Join(f.Dir, "box", "up")))
 	for _, name := range []string{"../a", "a/../../b", filepath.Join(f.Dir, "a"), `..\a`, "a\nb", "a\x00", ".", "a/", "up/a", "plain/a", "dir", strings.Repeat("n", 300)} {
-		Rejected(t, f.Deliver(Send(name, "x", "overwrite", "true")), "")
-		_, err := f.Ask(Send(name, ""))
-		Rejected(t, err, "")
+		at.Rejected(t, f.Deliver(at.Send(name, "x", "overwrite", "true")), "")
+		_, err := f.Ask(at.Send(name, ""))
+		at.Rejected(t, err, "")
 	}
-	Must(t, f.Deliver(Send("it's #1 ..", "3")))
-	Equal(t, f.tree("."), "box/dir/file=2 box/it's #1 ..=3 box/plain=1")
+	at.Must(t, f.Deliver(at.Send("it's #1 ..", "3")))
+	at.Equal(t, f.tree("."), "box/dir/file=2 box/it's #1 ..=3 box/plain=1")
 }
 
 func TestAFolderThatIsOutOfOrderIsAnOutage(t *testing.T) {
 	f := newFolder(t, "")
 	box := filepath.Join(f.Dir, "box")
-	Must(t, os.WriteFile(box, nil, 0o666))
-	Outage(t, f.Deliver(Send("a", "1")))
-	Must(t, os.Remove(box))
-	testserver.Eventually(t, "a send to succeed", func() bool { return f.Deliver(Send("a", "1")) == nil })
+	at.Must(t, os.WriteFile(box, nil, 0o666))
+	at.Outage(t, f.Deliver(at.Send("a", "1")))
+	at.Must(t, os.Remove(box))
+	testserver.Eventually(t, "a send to succeed", func() bool { return f.Deliver(at.Send("a", "1")) == nil })
 }
 
 func TestPull(t *testing.T) {
 	f := newFolder(t, "")
 	f.drop("x/a.json", "{}")
-	body, err := f.Ask(Send("x/a.json", ""))
-	Must(t, err)
-	Equal(t, body, "{}")
-	_, err = f.Ask(Send("x/b.json", ""))
-	Equal(t, Rejected(t, err, "no file x/b.json").Status, 404)
+	body, err := f.Ask(at.Send("x/a.json", ""))
+	at.Must(t, err)
+	at.Equal(t, body, "{}")
+	_, err = f.Ask(at.Send("x/b.json", ""))
+	at.Equal(t, at.Rejected(t, err, "no file x/b.json").Status, 404)
 }

@@ -11,30 +11,30 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/appliance/internal/adapter"
-	. "github.com/sluice/sluice/appliance/internal/adapter/adaptertest"
+	at "github.com/sluice/sluice/appliance/internal/adapter/adaptertest"
 	"github.com/sluice/sluice/appliance/internal/plan"
 	"github.com/sluice/sluice/appliance/internal/testserver"
 )
 
 // folder is a connection to the folder "box" of a new site.
 type folder struct {
-	*Rig
+	*at.Rig
 	t *testing.T
 }
 
 func newFolder(t *testing.T, keys string, more ...string) folder {
 	t.Helper()
 	t.Parallel()
-	return folder{Open(t, Kind(), t.TempDir(), "{url: 'file:box', "+keys+"}", more...), t}
+	return folder{at.Open(t, Kind(), t.TempDir(), "{url: 'file:box', "+keys+"}", more...), t}
 }
 
 // drop renames a finished file into place.
 func (f folder) drop(name, body string) {
 	f.t.Helper()
 	draft, full := filepath.Join(f.t.TempDir(), "draft"), filepath.Join(f.Dir, "box", name)
-	Must(f.t, os.MkdirAll(filepath.Dir(full), 0o777))
-	Must(f.t, os.WriteFile(draft, []byte(body), 0o666))
-	Must(f.t, os.Rename(draft, full))
+	at.Must(f.t, os.MkdirAll(filepath.Dir(full), 0o777))
+	at.Must(f.t, os.WriteFile(draft, []byte(body), 0o666))
+	at.Must(f.t, os.Rename(draft, full))
 }
 
 // tree lists the files under a folder of the site as "name=contents".
@@ -62,7 +62,7 @@ func TestAFileStaysUntilItIsStored(t *testing.T) {
 	f.drop("ORDER.XML", "1")
 	in.Next("1").Stored(errors.New("the disk is full"))
 	m := in.Next("1")
-	Equal(t, m.Meta.File, "ORDER.XML")
+	at.Equal(t, m.Meta.File, "ORDER.XML")
 	f.drop("next.xml", "2")
 	in.Store("2")
 	f.await("box", "ORDER.XML=1")
@@ -77,16 +77,16 @@ func TestAFileThatIsOpenForWritingIsNotTaken(t *testing.T) {
 	f := newFolder(t, "settle: 0")
 	in := f.Receive("{}")
 	w, err := os.Create(filepath.Join(f.Dir, "box", "a.csv"))
-	Must(t, err)
+	at.Must(t, err)
 	for _, part := range []string{"", "id,qty\n1,2", "50\n"} {
 		_, err = w.WriteString(part)
-		Must(t, err)
+		at.Must(t, err)
 		f.drop("other", "a listing has passed")
 		in.Store("a listing has passed")
-		_, err = f.Ask(Send("a.csv", ""))
-		Outage(t, err)
+		_, err = f.Ask(at.Send("a.csv", ""))
+		at.Outage(t, err)
 	}
-	Must(t, w.Close())
+	at.Must(t, w.Close())
 	in.Store("id,qty\n1,250\n")
 }
 
@@ -95,9 +95,9 @@ func TestAFileThatGrowsInSeveralOpeningsIsTakenWhole(t *testing.T) {
 	in := f.Receive("{}")
 	for _, part := range []string{"", "id,qty\n1,2", "50\n"} {
 		w, err := os.OpenFile(filepath.Join(f.Dir, "box", "a.csv"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
-		Must(t, err)
+		at.Must(t, err)
 		_, err = w.WriteString(part)
-		Must(t, errors.Join(err, w.Close()))
+		at.Must(t, errors.Join(err, w.Close()))
 		time.Sleep(400 * time.Millisecond)
 	}
 	in.Store("id,qty\n1,250\n")
@@ -107,14 +107,14 @@ func TestFilesComeOldestFirstAndMayVanish(t *testing.T) {
 	f := newFolder(t, "settle: 0")
 	for i, name := range []string{"d", "c", "b", "a"} {
 		f.drop(name, name)
-		Must(t, os.Chtimes(filepath.Join(f.Dir, "box", name), time.Time{}, time.Unix(int64(1000+i), 0)))
+		at.Must(t, os.Chtimes(filepath.Join(f.Dir, "box", name), time.Time{}, time.Unix(int64(1000+i), 0)))
 	}
 	in := f.Receive("{}")
 	in.Store("d")
-	Must(t, os.Remove(filepath.Join(f.Dir, "box", "b")))
+	at.Must(t, os.Remove(filepath.Join(f.Dir, "box", "b")))
 	in.Store("c", "a")
 	f.await("box", "")
-	Equal(t, f.Log.String(), "")
+	at.Equal(t, f.Log.String(), "")
 }
 
 func TestAFileThatIsReplacedWhileItIsStoredIsNotLost(t *testing.T) {
@@ -131,7 +131,7 @@ func TestAFileThatIsReplacedWhileItIsStoredIsNotLost(t *testing.T) {
 func TestAFileThatACrashLeftAsideComesBack(t *testing.T) {
 	f := newFolder(t, "settle: 0")
 	f.drop(asidePrefix+"a.xml", "1")
-	Equal(t, f.Receive("match: '*.xml'").Store("1").Meta.File, "a.xml")
+	at.Equal(t, f.Receive("match: '*.xml'").Store("1").Meta.File, "a.xml")
 }
 
 func TestPollingSubfoldersAndTheArchive(t *testing.T) {
@@ -143,7 +143,7 @@ func TestPollingSubfoldersAndTheArchive(t *testing.T) {
 	in := f.Receive("{match: ['*.xml', 'a.x*'], subfolders: true}")
 	for _, body := range []string{"1", "22"} {
 		f.drop("plant/7/a.xml", body)
-		Equal(t, in.Store(body).Meta.File, "plant/7/a.xml")
+		at.Equal(t, in.Store(body).Meta.File, "plant/7/a.xml")
 		f.await("box/plant", "")
 	}
 	f.await("box", left+" done/plant/7/a-2.xml=22 done/plant/7/a.xml=1")
@@ -153,10 +153,10 @@ func TestALinkIsNotFollowed(t *testing.T) {
 	f := newFolder(t, "settle: 0")
 	f.drop("../private", "private")
 	f.drop("z", "plain")
-	Must(t, os.Symlink("../private", filepath.Join(f.Dir, "box", "a")))
+	at.Must(t, os.Symlink("../private", filepath.Join(f.Dir, "box", "a")))
 	f.Receive("{}").Store("plain")
-	_, err := f.Ask(Send("a", ""))
-	Rejected(t, err, "escapes")
+	_, err := f.Ask(at.Send("a", ""))
+	at.Rejected(t, err, "escapes")
 }
 
 func TestTheErrorsFolder(t *testing.T) {
@@ -179,7 +179,7 @@ func TestAnOversizeFileStaysWhereItIs(t *testing.T) {
 		f.drop(name, name)
 		in.Store(name)
 	}
-	Equal(t, f.Logged("limits.size"), 1)
+	at.Equal(t, f.Logged("limits.size"), 1)
 	f.await("box", "big=12345")
 }
 
@@ -199,16 +199,16 @@ func TestEveryProcessThatMatchesAFileGetsIt(t *testing.T) {
 func TestAFolderThatIsRemovedIsMadeAgain(t *testing.T) {
 	f := newFolder(t, "settle: 0, poll: 20ms")
 	in := f.Receive("{}")
-	Must(t, os.Remove(filepath.Join(f.Dir, "box")))
+	at.Must(t, os.Remove(filepath.Join(f.Dir, "box")))
 	f.drop("a", "1")
 	in.Store("1")
 }
 
 func TestFaultsInKeys(t *testing.T) {
-	Refuses(t, Kind(), "{url: 'file://in'}", "file:FOLDER")
-	Refuses(t, Kind(), "{url: 'file:in', archive: in/}", "another folder")
+	at.Refuses(t, Kind(), "{url: 'file://in'}", "file:FOLDER")
+	at.Refuses(t, Kind(), "{url: 'file:in', archive: in/}", "another folder")
 	for _, receive := range []string{"match: '['", "match: '../*'", "match: '**/*.xml'"} {
-		if _, err := Decode(Kind().Receive, receive); err == nil {
+		if _, err := at.Decode(Kind().Receive, receive); err == nil {
 			t.Errorf("%s was accepted", receive)
 		}
 	}

@@ -22,7 +22,7 @@ func hasWriter(f *os.File) bool {
 	if unix.Fstatfs(int(f.Fd()), &volume) != nil {
 		return false
 	}
-	switch uint32(volume.Type) { //nolint:gosec // its width and sign differ by CPU
+	switch uint32(volume.Type) { // its width and sign differ by CPU
 	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC:
 		return false // they deny leases for reasons of their own
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/appliance/internal/adapter"
-	. "github.com/sluice/sluice/appliance/internal/adapter/adaptertest"
+	at "github.com/sluice/sluice/appliance/internal/adapter/adaptertest"
 	"github.com/sluice/sluice/appliance/internal/plan"
 	"github.com/sluice/sluice/appliance/internal/testserver"
 )
@@ -19,13 +19,13 @@ func TestPipelinedSendsArriveInOrder(t *testing.T) {
 			got := peer.Listen("a")
 			results := make([]<-chan error, count)
 			for i := range results {
-				results[i] = rig.Start(Send("a", fmt.Sprint(i), "qos", fmt.Sprint(qos)))
+				results[i] = rig.Start(at.Send("a", fmt.Sprint(i), "qos", fmt.Sprint(qos)))
 			}
 			for i, result := range results {
-				Must(t, testserver.Next(t, result))
+				at.Must(t, testserver.Next(t, result))
 				m := testserver.Next(t, got)
-				Equal(t, string(m.Payload()), fmt.Sprint(i))
-				Equal(t, int(m.Qos()), min(qos, 1))
+				at.Equal(t, string(m.Payload()), fmt.Sprint(i))
+				at.Equal(t, int(m.Qos()), min(qos, 1))
 			}
 		})
 	}
@@ -33,8 +33,8 @@ func TestPipelinedSendsArriveInOrder(t *testing.T) {
 
 func TestRetain(t *testing.T) {
 	_, peer, rig := start(t)
-	Must(t, rig.Deliver(Send("a", "kept", "retain", "yes")))
-	Equal(t, testserver.Next(t, peer.Listen("a")).Retained(), true)
+	at.Must(t, rig.Deliver(at.Send("a", "kept", "retain", "yes")))
+	at.Equal(t, testserver.Next(t, peer.Listen("a")).Retained(), true)
 }
 
 // Paho by itself confirms these when it reconnects.
@@ -44,11 +44,11 @@ func TestASendThatTheLinkSwallowedIsNeverConfirmed(t *testing.T) {
 			broker, peer, _ := start(t)
 			got, relay := peer.Listen("a"), testserver.StartRelay(t, broker.Addr)
 			rig := connect(t, t.TempDir(), relay.Addr, "keep_alive: 2s")
-			Must(t, rig.Deliver(Send("other", "")))
+			at.Must(t, rig.Deliver(at.Send("other", "")))
 			relay.Silence()
 			failed := make(chan int, 3)
 			for i, qos := range []string{"1", "2", "1"} {
-				rig.Sender().Send("", Send("a", "lost", "qos", qos), func(err error) {
+				rig.Sender().Send("", at.Send("a", "lost", "qos", qos), func(err error) {
 					if err != nil && adapter.Rejection(err) == nil {
 						failed <- i
 					}
@@ -60,19 +60,19 @@ func TestASendThatTheLinkSwallowedIsNeverConfirmed(t *testing.T) {
 				relay.Cut()
 				relay.Mend()
 			case "close":
-				Must(t, rig.Close())
+				at.Must(t, rig.Close())
 			}
 			for i := range 3 {
-				Equal(t, testserver.Next(t, failed), i)
+				at.Equal(t, testserver.Next(t, failed), i)
 			}
 			if end == "close" {
-				Outage(t, rig.Deliver(Send("a", "late")))
+				at.Outage(t, rig.Deliver(at.Send("a", "late")))
 				return
 			}
 			relay.Cut()
 			relay.Mend()
-			testserver.Eventually(t, "the link", func() bool { return rig.Deliver(Send("a", "after")) == nil })
-			Equal(t, string(testserver.Next(t, got).Payload()), "after")
+			testserver.Eventually(t, "the link", func() bool { return rig.Deliver(at.Send("a", "after")) == nil })
+			at.Equal(t, string(testserver.Next(t, got).Payload()), "after")
 		})
 	}
 }
@@ -83,10 +83,10 @@ func TestEveryConfirmedSendArrivesWhileTheLinkFlaps(t *testing.T) {
 	rig := connect(t, t.TempDir(), relay.Addr)
 	confirmed := map[string]bool{}
 	for round := range 4 {
-		testserver.Eventually(t, "the link", func() bool { return rig.Deliver(Send("other", "")) == nil })
+		testserver.Eventually(t, "the link", func() bool { return rig.Deliver(at.Send("other", "")) == nil })
 		results := make([]<-chan error, 1000)
 		for i := range results {
-			results[i] = rig.Start(Send("a", fmt.Sprint(round, i)))
+			results[i] = rig.Start(at.Send("a", fmt.Sprint(round, i)))
 		}
 		broken := false
 		for i, result := range results {
@@ -95,7 +95,7 @@ func TestEveryConfirmedSendArrivesWhileTheLinkFlaps(t *testing.T) {
 			}
 			err := testserver.Next(t, result)
 			if broken = broken || err != nil; err == nil {
-				Equal(t, broken, false)
+				at.Equal(t, broken, false)
 				confirmed[fmt.Sprint(round, i)] = true
 			}
 		}
@@ -108,29 +108,29 @@ func TestEveryConfirmedSendArrivesWhileTheLinkFlaps(t *testing.T) {
 
 func TestABrokerThatIsDownIsAnOutage(t *testing.T) {
 	rig := connect(t, t.TempDir(), testserver.FreeAddr(t))
-	Outage(t, rig.Deliver(Send("a", "", "qos", "0")))
-	_, err := rig.Ask(Send("a", ""))
-	Outage(t, err)
-	Equal(t, rig.Logged("connection refused"), 1)
+	at.Outage(t, rig.Deliver(at.Send("a", "", "qos", "0")))
+	_, err := rig.Ask(at.Send("a", ""))
+	at.Outage(t, err)
+	at.Equal(t, rig.Logged("connection refused"), 1)
 }
 
 func TestWhatTheBrokerWouldHangUpOnIsRejected(t *testing.T) {
 	_, _, rig := start(t, "max_size: 10")
 	for _, topic := range []string{"", "a/#", "a/+/b", "a\nb", "a\x00", "a\u0085", "a\uFFFF", "a\xff", strings.Repeat("a/", 300), strings.Repeat("a", 1<<16)} {
-		Rejected(t, rig.Deliver(Send(topic, "")), "cannot use the topic")
+		at.Rejected(t, rig.Deliver(at.Send(topic, "")), "cannot use the topic")
 	}
-	Rejected(t, rig.Deliver(Send("a", "eleven long")), "max_size")
-	Must(t, rig.Deliver(Send("Größe/a b/'\"/..", "ten bytes.")))
+	at.Rejected(t, rig.Deliver(at.Send("a", "eleven long")), "max_size")
+	at.Must(t, rig.Deliver(at.Send("Größe/a b/'\"/..", "ten bytes.")))
 }
 
 func TestPasswords(t *testing.T) {
 	broker := testserver.StartMosquitto(t, testserver.Password(t, "gw", "s3:cret"))
-	Must(t, connect(t, t.TempDir(), broker.Addr, "username: gw", "password: 's3:cret'").Deliver(Send("a", "")))
-	Must(t, connect(t, t.TempDir(), "gw:s3%3Acret@"+broker.Addr, "client_id: second").Deliver(Send("a", "")))
+	at.Must(t, connect(t, t.TempDir(), broker.Addr, "username: gw", "password: 's3:cret'").Deliver(at.Send("a", "")))
+	at.Must(t, connect(t, t.TempDir(), "gw:s3%3Acret@"+broker.Addr, "client_id: second").Deliver(at.Send("a", "")))
 	wrong := connect(t, t.TempDir(), "gw:wrong@"+broker.Addr)
-	Outage(t, wrong.Deliver(Send("a", "")))
+	at.Outage(t, wrong.Deliver(at.Send("a", "")))
 	wrong.Logged("the broker refused the connection")
-	Equal(t, strings.Contains(wrong.Log.String(), "wrong"), false)
+	at.Equal(t, strings.Contains(wrong.Log.String(), "wrong"), false)
 }
 
 func TestTLSAndWebsockets(t *testing.T) {
@@ -138,18 +138,18 @@ func TestTLSAndWebsockets(t *testing.T) {
 	host, port, _ := net.SplitHostPort(sockets)
 	files := fmt.Sprintf("cafile %s\ncertfile %s\nkeyfile %s", certs.CA, certs.Cert, certs.Key)
 	broker := testserver.StartMosquitto(t, files, "require_certificate true", "listener "+port+" "+host, "protocol websockets", "socket_domain ipv4", files)
-	open := func(url, keys string) *Rig {
-		return Open(t, Kind(), t.TempDir(), fmt.Sprintf("{url: '%s', %s}", url, keys))
+	open := func(url, keys string) *at.Rig {
+		return at.Open(t, Kind(), t.TempDir(), fmt.Sprintf("{url: '%s', %s}", url, keys))
 	}
 
 	in := open("mqtts://"+broker.Addr, fmt.Sprintf("ca: %s, cert: %s, key: %s", certs.CA, certs.Cert, certs.Key)).Receive("topic: a")
 	large := strings.Repeat("x", 200_000)
-	Must(t, open("wss://"+sockets+"/mqtt", "ca: "+certs.CA).Deliver(Send("a", large)))
+	at.Must(t, open("wss://"+sockets+"/mqtt", "ca: "+certs.CA).Deliver(at.Send("a", large)))
 	in.Store(large)
 
-	Outage(t, open("mqtts://"+broker.Addr, "ca: "+certs.CA).Deliver(Send("a", "no client certificate")))
+	at.Outage(t, open("mqtts://"+broker.Addr, "ca: "+certs.CA).Deliver(at.Send("a", "no client certificate")))
 	stranger := open("mqtts://"+broker.Addr, fmt.Sprintf("cert: %s, key: %s", certs.Cert, certs.Key))
-	Outage(t, stranger.Deliver(Send("a", "unknown authority")))
+	at.Outage(t, stranger.Deliver(at.Send("a", "unknown authority")))
 	stranger.Logged("name its authority with ca")
 }
 
@@ -166,7 +166,7 @@ func TestRequestAndReply(t *testing.T) {
 			results := make(chan string, callers)
 			for i := range callers {
 				go func() {
-					answer, err := rig.Ask(Send("price", fmt.Sprint(i), "reply_topic", c.reply))
+					answer, err := rig.Ask(at.Send("price", fmt.Sprint(i), "reply_topic", c.reply))
 					results <- strings.ReplaceAll(fmt.Sprint(answer, " ", err), fmt.Sprint(i), "N")
 				}()
 			}
@@ -175,11 +175,11 @@ func TestRequestAndReply(t *testing.T) {
 				m.Answer(&plan.Reply{Body: append([]byte("re "), m.Body...)}, nil)
 			}
 			for range callers {
-				Equal(t, testserver.Next(t, results), "re N <nil>")
+				at.Equal(t, testserver.Next(t, results), "re N <nil>")
 			}
 			go func() { (<-in.Messages).Answer(nil, plan.Faultf("no-price", "none known")) }()
-			_, err := rig.Ask(Send("price", "", "reply_topic", c.reply))
-			Rejected(t, err, "no-price: none known")
+			_, err := rig.Ask(at.Send("price", "", "reply_topic", c.reply))
+			at.Rejected(t, err, "no-price: none known")
 		})
 	}
 }
@@ -187,6 +187,6 @@ func TestRequestAndReply(t *testing.T) {
 func TestARequestThatNobodyAnswersTimesOut(t *testing.T) {
 	_, peer, rig := start(t)
 	peer.Retain("answer", "to an earlier request")
-	_, err := rig.Ask(Send("price", "", "reply_topic", "answer", "timeout", "2s"))
-	Equal(t, fmt.Sprint(err), "timeout: no reply on answer within 2s")
+	_, err := rig.Ask(at.Send("price", "", "reply_topic", "answer", "timeout", "2s"))
+	at.Equal(t, fmt.Sprint(err), "timeout: no reply on answer within 2s")
 }

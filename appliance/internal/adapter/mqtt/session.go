@@ -176,7 +176,7 @@ func (s *session) subscribe(ctx context.Context, l *link.Link) error {
 	filters := map[string]byte{}
 	for _, r := range s.routes {
 		for _, filter := range r.Topics {
-			filters[filter] = max(filters[filter], byte(r.QoS)) //nolint:gosec // at most 2
+			filters[filter] = max(filters[filter], byte(r.QoS)) // at most 2
 		}
 	}
 	wanted := slices.Sorted(maps.Keys(filters))

@@ -8,16 +8,16 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/appliance/internal/adapter"
-	. "github.com/sluice/sluice/appliance/internal/adapter/adaptertest"
+	at "github.com/sluice/sluice/appliance/internal/adapter/adaptertest"
 	"github.com/sluice/sluice/appliance/internal/testserver"
 )
 
-func connect(t *testing.T, dir, addr string, keys ...string) *Rig {
+func connect(t *testing.T, dir, addr string, keys ...string) *at.Rig {
 	t.Helper()
-	return Open(t, Kind(), dir, fmt.Sprintf("{url: 'mqtt://%s', %s}", addr, strings.Join(keys, ", ")))
+	return at.Open(t, Kind(), dir, fmt.Sprintf("{url: 'mqtt://%s', %s}", addr, strings.Join(keys, ", ")))
 }
 
-func start(t *testing.T, keys ...string) (*testserver.Mosquitto, *testserver.Peer, *Rig) {
+func start(t *testing.T, keys ...string) (*testserver.Mosquitto, *testserver.Peer, *at.Rig) {
 	t.Helper()
 	t.Parallel()
 	broker := testserver.StartMosquitto(t)
@@ -30,12 +30,12 @@ func TestOnlyWhatIsStoredIsAcknowledged(t *testing.T) {
 	for _, body := range []string{"1", "2", "3"} {
 		peer.Send("a/x", body)
 	}
-	Equal(t, in.Store("1").Meta.Topic, "a/x")
+	at.Equal(t, in.Store("1").Meta.Topic, "a/x")
 	second, third := in.Next("2"), in.Next("3")
 	second.Stored(errors.New("the disk is full"))
 	third.Stored(nil)
-	Equal(t, in.Store("2", "3").Meta.Redelivered, true)
-	Equal(t, rig.Log.String(), "")
+	at.Equal(t, in.Store("2", "3").Meta.Redelivered, true)
+	at.Equal(t, rig.Log.String(), "")
 }
 
 func TestWhatComesWhileWeAreAwayWaitsAtTheBroker(t *testing.T) {
@@ -69,25 +69,25 @@ func TestAPausedSourceKeepsItsLinkAndHoldsUpNobodyElse(t *testing.T) {
 		peer.Send("a", fmt.Sprint(i))
 		other.Store(fmt.Sprint(i))
 	}
-	Must(t, rig.Deliver(Send("b", "")))
+	at.Must(t, rig.Deliver(at.Send("b", "")))
 	time.Sleep(7 * time.Second) // past both sides' patience
 	for i := range 10 {
-		Equal(t, paused.Store(fmt.Sprint(i)).Meta.Redelivered, false)
+		at.Equal(t, paused.Store(fmt.Sprint(i)).Meta.Redelivered, false)
 	}
-	Equal(t, strings.Count(broker.Log.String(), "as gw%2E1:c:in:p "), 1)
+	at.Equal(t, strings.Count(broker.Log.String(), "as gw%2E1:c:in:p "), 1)
 }
 
 func TestSubscribesAgainWhenTheBrokerHasLostItsState(t *testing.T) {
 	broker, _, rig := start(t)
 	in := rig.Receive("topic: a")
 	rig.Make(adapter.Subscriber{Process: "other"}, "topic: b").Run().Await()
-	Must(t, rig.Deliver(Send("c", "")))
+	at.Must(t, rig.Deliver(at.Send("c", "")))
 	broker.Kill()
 	rig.Logged("the broker is down")
 	time.Sleep(500 * time.Millisecond) // several attempts by each link
 	broker.Start()
-	Equal(t, rig.Logged("the broker is back"), 1)
-	Equal(t, rig.Logged("the broker is down"), 1)
+	at.Equal(t, rig.Logged("the broker is back"), 1)
+	at.Equal(t, rig.Logged("the broker is down"), 1)
 	testserver.Connect(t, broker.Addr).Send("a", "next")
 	in.Store("next")
 }
@@ -104,7 +104,7 @@ func TestATopicThatIsNoLongerReceivedIsUnsubscribed(t *testing.T) {
 	peer.Send("new", "2")
 	in.Store("1", "2")
 	testserver.Eventually(t, "the broker's log", func() bool { return strings.Contains(broker.Log.String(), "m3, 'new'") })
-	Equal(t, strings.Count(broker.Log.String(), "Sending PUBLISH"), 3)
+	at.Equal(t, strings.Count(broker.Log.String(), "Sending PUBLISH"), 3)
 }
 
 func TestRetainedMessages(t *testing.T) {
@@ -147,15 +147,15 @@ func TestARetainedMessageThatWasNotStoredComesAgain(t *testing.T) {
 
 func TestAnOversizeMessageDoesNotWedgeTheSession(t *testing.T) {
 	broker, peer, _ := start(t)
-	in := Open(t, Kind(), t.TempDir(), "{url: '"+broker.URL+"'}", "limits: {size: 100KiB}").Receive("topic: a")
+	in := at.Open(t, Kind(), t.TempDir(), "{url: '"+broker.URL+"'}", "limits: {size: 100KiB}").Receive("topic: a")
 	huge := strings.Repeat("0123456789abcdef", 1<<16)
 	for _, body := range []string{huge, huge[:64<<10], huge[:100<<10], huge[:100<<10+1], "small"} {
 		peer.Send("a", body)
 	}
-	Rejected(t, in.Store(huge[:64<<10]).Refused, "1048576 bytes, and limits.size allows 100KiB")
-	Equal(t, in.Store(huge[:64<<10]).Refused, nil)
-	Equal(t, in.Store(huge[:100<<10]).Refused, nil)
-	Rejected(t, in.Store(huge[:64<<10]).Refused, "102401 bytes")
+	at.Rejected(t, in.Store(huge[:64<<10]).Refused, "1048576 bytes, and limits.size allows 100KiB")
+	at.Equal(t, in.Store(huge[:64<<10]).Refused, nil)
+	at.Equal(t, in.Store(huge[:100<<10]).Refused, nil)
+	at.Rejected(t, in.Store(huge[:64<<10]).Refused, "102401 bytes")
 	in.Store("small")
 }
 
@@ -173,7 +173,7 @@ func TestASharedSessionAcknowledgesOnceEveryProcessHasStored(t *testing.T) {
 	second.Store("both")
 	peer.Send("b", "one")
 	second.Store("one")
-	Equal(t, strings.Contains(broker.Log.String(), "as one:in "), true)
+	at.Equal(t, strings.Contains(broker.Log.String(), "as one:in "), true)
 }
 
 func TestQoS(t *testing.T) {
@@ -181,17 +181,17 @@ func TestQoS(t *testing.T) {
 	in := rig.Receive("{topic: a, qos: 2}")
 	for qos := range byte(3) {
 		peer.Publish("a", qos, false, "m").Wait()
-		Equal(t, in.Store("m").Lossy, qos == 0)
+		at.Equal(t, in.Store("m").Lossy, qos == 0)
 	}
 }
 
 func TestFaultsInKeys(t *testing.T) {
-	Refuses(t, Kind(), "{url: 'mqtt:broker'}", "needs a host")
-	Refuses(t, Kind(), "{url: 'mqtt://127.0.0.1', ca: ca.pem}", "use mqtts://")
-	Refuses(t, Kind(), "{url: 'mqtts://127.0.0.1', ca: ca.pem}", "no such file")
-	Refuses(t, Kind(), "{url: 'mqtt://127.0.0.1', password: x}", "only with a username")
+	at.Refuses(t, Kind(), "{url: 'mqtt:broker'}", "needs a host")
+	at.Refuses(t, Kind(), "{url: 'mqtt://127.0.0.1', ca: ca.pem}", "use mqtts://")
+	at.Refuses(t, Kind(), "{url: 'mqtts://127.0.0.1', ca: ca.pem}", "no such file")
+	at.Refuses(t, Kind(), "{url: 'mqtt://127.0.0.1', password: x}", "only with a username")
 	for _, receive := range []string{"topic: a/#/b", "topic: a+", "topic: ''", "topic: []", "{topic: a, reply_topic: +/+}", "topic: $share/g"} {
-		if _, err := Decode(Kind().Receive, receive); err == nil {
+		if _, err := at.Decode(Kind().Receive, receive); err == nil {
 			t.Errorf("%s was accepted", receive)
 		}
 	}

@@ -106,7 +106,7 @@ func Keep(ctx context.Context, o Options, use func(*Link) error, down func(error
 			down(err)
 		}
 		select {
-		case <-time.After(pause - rand.N(pause/4)): //nolint:gosec // spreads a fleet's reconnects
+		case <-time.After(pause - rand.N(pause/4)): // spreads a fleet's reconnects
 		case <-ctx.Done():
 			return
 		}

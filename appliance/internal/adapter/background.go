@@ -1,0 +1,49 @@
+package adapter
+
+import (
+	"context"
+	"sync"
+
+	"github.com/sluice/sluice/appliance/internal/plan"
+)
+
+// Background is the Sender of an adapter whose deliveries block: each runs on a
+// goroutine of its own.
+type Background struct {
+	deliver func(ctx context.Context, id string, s *plan.Send) error
+	ctx     context.Context
+	cancel  context.CancelFunc
+	mu      sync.Mutex
+	running sync.WaitGroup
+}
+
+// NewBackground makes a Sender of a function that delivers one send.
+func NewBackground(deliver func(ctx context.Context, id string, s *plan.Send) error) *Background {
+	b := &Background{deliver: deliver}
+	b.ctx, b.cancel = context.WithCancel(context.Background())
+	return b
+}
+
+// Ordered implements Sender.
+func (*Background) Ordered() bool { return false }
+
+// Send implements Sender.
+func (b *Background) Send(id string, s *plan.Send, done func(error)) {
+	b.mu.Lock()
+	open := b.ctx.Err() == nil
+	if open {
+		b.running.Go(func() { done(b.deliver(b.ctx, id, s)) })
+	}
+	b.mu.Unlock()
+	if !open {
+		done(ErrClosed)
+	}
+}
+
+// Stop cancels the deliveries and waits for them.
+func (b *Background) Stop() {
+	b.mu.Lock()
+	b.cancel()
+	b.mu.Unlock()
+	b.running.Wait()
+}

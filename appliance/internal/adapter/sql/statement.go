@@ -1,0 +1,136 @@
+package sql
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Statement is one statement as the server takes it.
+type Statement struct {
+	// Text has $1, $2 and so on for the parameters.
+	Text string
+	// Names has each parameter's name. One that was written $2 is named "2".
+	Names []string
+}
+
+// Parse numbers the parameters of a statement. It knows just enough of SQL to
+// leave alone what is in quotes and comments.
+func Parse(text string) (Statement, error) {
+	var s Statement
+	var out strings.Builder
+	tokens, ended := 0, false
+	for previous := ""; text != ""; {
+		size := tokenSize(text)
+		if size < 0 {
+			return s, errors.New("a quote or a comment is not closed")
+		}
+		token := text[:size]
+		text = text[size:]
+		switch {
+		case token[0] <= ' ', strings.HasPrefix(token, "--"), strings.HasPrefix(token, "/*"):
+			out.WriteString(token)
+			previous = ""
+			continue
+		case token == ";":
+			ended = true
+			continue
+		case ended:
+			return s, errors.New("write one statement for each step")
+		case token == "{", strings.HasPrefix(token, "'{/"), strings.HasPrefix(token, "'{$"):
+			return s, errors.New("a statement is no template; write :name, and give its value under params")
+		case tokens == 0 && slices.Contains([]string{"begin", "start", "commit", "end", "rollback", "abort", "copy"}, strings.ToLower(token)):
+			return s, errors.New("a step cannot run " + strings.ToUpper(token) + "; the sends of an instance are one transaction already")
+		// A colon right after a word or a number is that of a slice, a[1:n].
+		case size > 1 && (token[0] == '$' && isDigit(token[1]) || token[0] == ':' && token[1] != ':' && (previous == "" || !isWord(previous[0]))):
+			if !slices.Contains(s.Names, token[1:]) {
+				s.Names = append(s.Names, token[1:])
+			}
+			token = "$" + strconv.Itoa(slices.Index(s.Names, token[1:])+1)
+		}
+		out.WriteString(token)
+		previous = token
+		tokens++
+	}
+	if tokens == 0 {
+		return s, errors.New("it is empty")
+	}
+	s.Text = out.String()
+	return s, nil
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+func isWord(c byte) bool {
+	return isDigit(c) || 'a' <= c|0x20 && c|0x20 <= 'z' || c == '_' || c >= 0x80
+}
+
+// span returns where the bytes from start on stop being of a class.
+func span(text string, start int, class func(byte) bool) int {
+	for start < len(text) && class(text[start]) {
+		start++
+	}
+	return start
+}
+
+// tokenSize measures the token that text starts with, or is -1 if it has no end.
+func tokenSize(text string) int {
+	var second byte
+	if len(text) > 1 {
+		second = text[1]
+	}
+	switch c := text[0]; {
+	case c == '\'' || c == '"':
+		return quotedSize(text, 0, false)
+	case c|0x20 == 'e' && second == '\'':
+		return quotedSize(text, 1, true)
+	case c == '-' && second == '-':
+		return span(text, 2, func(c byte) bool { return c != '\n' })
+	case c == '/' && second == '*':
+		return commentSize(text)
+	case c == ':' && second == ':':
+		return 2
+	case c == ':' && !isDigit(second):
+		return span(text, 1, isWord)
+	case c == '$' && isDigit(second):
+		return span(text, 1, isDigit)
+	case c == '$':
+		if end := span(text, 1, isWord) + 1; end <= len(text) && text[end-1] == '$' {
+			inside := strings.Index(text[end:], text[:end])
+			if inside < 0 {
+				return -1
+			}
+			return inside + 2*end
+		}
+	case isWord(c):
+		return span(text, 1, func(c byte) bool { return isWord(c) || c == '$' })
+	}
+	return 1
+}
+
+func quotedSize(text string, start int, backslashes bool) int {
+	for i := start + 1; i < len(text); i++ {
+		switch {
+		case text[i] == '\\' && backslashes, text[i] == text[start] && i+1 < len(text) && text[i+1] == text[start]:
+			i++
+		case text[i] == text[start]:
+			return i + 1
+		}
+	}
+	return -1
+}
+
+func commentSize(text string) int {
+	for i, depth := 0, 0; i+1 < len(text); i++ {
+		switch text[i : i+2] {
+		case "/*":
+			depth, i = depth+1, i+1
+		case "*/":
+			if depth, i = depth-1, i+1; depth == 0 {
+				return i + 1
+			}
+		}
+	}
+	return -1
+}

@@ -1,0 +1,164 @@
+// Package table owns lookups in CSV files. A lookup sees one whole version of
+// its file: the newest that could be read.
+package table
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sluice/sluice/appliance/internal/adapter"
+	"github.com/sluice/sluice/appliance/internal/doc"
+	"github.com/sluice/sluice/appliance/internal/plan"
+	"github.com/sluice/sluice/appliance/internal/site"
+)
+
+// Config is the keys of a table.
+type Config struct {
+	Key       string
+	Separator rune
+	Encoding  string
+}
+
+// Kind declares the adapter.
+func Kind() adapter.Kind {
+	separator := site.Parsed("one character", func(text string) (rune, error) {
+		r, size := utf8.DecodeRuneInString(text)
+		if size == 0 || size < len(text) {
+			return 0, errors.New(`write a tab as "\t"`)
+		}
+		return r, nil
+	})
+	encoding := site.Parsed("an encoding", func(name string) (string, error) { return name, doc.CheckEncoding(name) })
+	value := site.Raw().Called("an XPath expression")
+	return adapter.Kind{Open: open, Kind: &site.Kind{
+		Name: "table", Schemes: []string{"csv"},
+		Connection: site.Object("table connection", "A CSV file with a header line, such as `csv:tables/customers.csv`. It is read again when it changes.",
+			site.Key("key", site.String().Called("a column"), func(c *Config) *string { return &c.Key }, "The column that a lookup's `key` is compared with. The default is the one named `key`, or else the first."),
+			site.Key("separator", separator, func(c *Config) *rune { return &c.Separator }, "What stands between cells. By default it is detected."),
+			site.Key("encoding", encoding, func(c *Config) *string { return &c.Encoding }, "The file's encoding, if it cannot be detected."),
+		),
+		Invoke: site.Object("table invoke", "A lookup. Its result is the matching rows as `/row/COLUMN`, in the file's order. Values are compared as text.",
+			adapter.Field("key", value, "The value of the key column.").OneOf("condition"),
+			adapter.Field("where", site.Map(value), "The values of several columns, all of which must match.").OneOf("condition"),
+			adapter.Field("required", site.Bool(), "Make it the fault `rejected`, with the status 404, if no row matches."),
+		),
+		Check: func(d *site.Decoder, c *site.Connection) {
+			if c.URL.Opaque == "" {
+				d.Errorf(c.Node.PosOf("url"), "write the URL of %q as csv:tables/NAME.csv", c.Name)
+			}
+		},
+	}}
+}
+
+// quiet is how long a changed file must have been left alone to be read again.
+const quiet = 500 * time.Millisecond
+
+type connection struct {
+	adapter.Unsupported
+	Config
+	env  adapter.Env
+	name string
+
+	mu      sync.Mutex
+	rows    *rows // the last version that could be read
+	seen    fs.FileInfo
+	trouble error // why the version seen cannot be used
+}
+
+func open(env adapter.Env, c *site.Connection) (adapter.Connection, error) {
+	t := &connection{env: env, name: c.URL.Opaque}
+	t.Config, _ = c.Options.(Config)
+	return t, nil
+}
+
+func (c *connection) Invoker() adapter.Invoker { return c }
+
+func (c *connection) Invoke(ctx context.Context, s *plan.Send) (plan.Response, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.refresh(ctx); c.rows == nil {
+		return plan.Response{}, c.trouble // unreachable: the table may yet arrive
+	}
+	found, err := c.rows.find(s.Params)
+	if err != nil {
+		return plan.Response{}, adapter.Rejectf("%s: %v", c.name, err)
+	}
+	if len(found) == 0 && adapter.Flag(s, "required") {
+		detail := c.name + " has no row with"
+		for _, p := range s.Params {
+			detail += fmt.Sprintf(" %s %.100q", p.Name, p.Value)
+		}
+		return plan.Response{}, &plan.Fault{Name: plan.Rejected, Status: 404, Detail: detail}
+	}
+	return plan.Response{Body: c.rows.render(found)}, nil
+}
+
+// locate prefers the bundle's copy of the file to the device's.
+func (c *connection) locate() (string, fs.FileInfo, error) {
+	if path := filepath.Join(string(c.env.Site.Files), c.name); filepath.IsLocal(c.name) {
+		if info, err := os.Stat(path); err == nil {
+			return path, info, nil
+		}
+	}
+	path := c.env.Site.Path(c.name)
+	info, err := os.Stat(path)
+	return path, info, err
+}
+
+func same(a, b fs.FileInfo) bool {
+	return a != nil && b != nil && os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
+}
+
+// refresh reads the file if it has changed. It waits briefly for a writer to
+// finish, and failing that keeps the rows that it has.
+func (c *connection) refresh(ctx context.Context) {
+	path, info, err := c.locate()
+	if same(info, c.seen) {
+		return
+	}
+	if err == nil && c.rows != nil && time.Since(info.ModTime()) < quiet {
+		adapter.Sleep(ctx, quiet)
+	}
+	var fresh *rows
+	if err == nil {
+		fresh, err = c.read(path, info)
+		if _, after, _ := c.locate(); c.rows != nil && !same(info, after) {
+			return
+		}
+	}
+	if err != nil && (c.trouble == nil || c.trouble.Error() != err.Error()) && c.rows != nil {
+		c.env.Log.Error().Err(err).Msg("cannot read the table; lookups use its last good version")
+	}
+	if c.seen, c.trouble = info, err; err == nil {
+		c.rows = fresh
+	} else if _, unread := errors.AsType[*fs.PathError](err); unread {
+		c.seen = nil // rights can be mended without the file changing
+	}
+}
+
+func (c *connection) read(path string, info fs.FileInfo) (*rows, error) {
+	if limit := c.env.MaxSize(); info.Size() > limit {
+		return nil, fmt.Errorf("%s is larger than limits.size, %s", c.name, site.FormatSize(limit))
+	} else if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a plain file", c.name)
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	} else if doc.IsBlank(data) {
+		return nil, fmt.Errorf("%s is empty", c.name)
+	}
+	d, err := doc.Parse(data, doc.Options{File: c.name, Format: doc.CSV, Encoding: c.Encoding, CSV: doc.CSVOptions{Separator: c.Separator}, Limits: doc.Limits{Size: len(data)}})
+	if err != nil {
+		return nil, err
+	}
+	defer d.Release()
+	return newRows(d, c.Key), nil
+}

@@ -1,0 +1,151 @@
+package store
+
+import (
+	"context"
+	"math"
+	"math/bits"
+)
+
+const (
+	// waitingLimit bounds the bytes in memory that wait for their commit.
+	waitingLimit = 1 << 20
+	// smallBacklog is what a process that keeps up may hold even at the quota.
+	smallBacklog = 256 << 10
+	// Badger maps all its files, and a 32-bit process has little room for that.
+	quota32Bit = 512 << 20
+)
+
+// room is what the store knows of its limits. It is under the store's lock, and
+// but for waiting and changed only the committer writes it.
+type room struct {
+	used, waiting int64
+	quota, free   int64
+	largest       int64 // the largest account, while the quota is near
+	low           bool  // the disk has room only for work that is under way
+	reserved      int64 // the size of the reserve file
+	changed       chan struct{}
+	onRelief      []func()
+}
+
+// Account sums the queues and spaces that one producer feeds. Near the quota,
+// the largest accounts are paused first.
+type Account struct {
+	s     *Store
+	name  string
+	bytes int64
+}
+
+// Account returns the account of a name.
+func (s *Store) Account(name string) *Account {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	a := s.accounts[name]
+	if a == nil {
+		a = &Account{s: s, name: name}
+		s.accounts[name] = a
+	}
+	return a
+}
+
+func (s *Store) charge(a *Account, bytes int64) {
+	a.bytes += bytes
+	s.room.used += bytes
+	s.committer.garbage += max(0, -bytes)
+}
+
+// near is where pausing starts. The last eighth of the quota is the reserve for
+// smaller backlogs, completions, dead letters and missing parts of joins.
+func (r *room) near() bool { return r.used >= r.quota-r.quota/8 }
+
+func (a *Account) full() bool {
+	r := &a.s.room
+	switch {
+	case r.low:
+		return true
+	case r.used >= r.quota:
+		return a.bytes >= min(smallBacklog, r.largest/2)
+	}
+	return r.near() && a.bytes >= r.largest/2
+}
+
+// Full reports whether the account's sources are paused, by the quota or by the disk.
+func (a *Account) Full() bool {
+	if !a.s.pressed.Load() {
+		return false
+	}
+	a.s.mu.Lock()
+	defer a.s.mu.Unlock()
+	return a.full()
+}
+
+// Admit waits until the account may take in a new message.
+func (a *Account) Admit(ctx context.Context) error {
+	s := a.s
+	for s.pressed.Load() {
+		s.mu.Lock()
+		if !a.full() && s.room.waiting <= waitingLimit {
+			s.mu.Unlock()
+			break
+		}
+		if s.room.changed == nil {
+			s.room.changed = make(chan struct{})
+		}
+		changed := s.room.changed
+		s.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// Exhausted reports whether the reserve is used up too, so that even stored
+// messages should not be turned into more. If so, relieved is called once when
+// that has ended; it must not block.
+func (s *Store) Exhausted(relieved func()) bool {
+	if !s.starved.Load() {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.starved.Load() {
+		return false
+	}
+	s.room.onRelief = append(s.room.onRelief, relieved)
+	return true
+}
+
+func (s *Store) setQuota() {
+	r := &s.room
+	if r.quota = s.opts.Quota; r.quota == 0 {
+		r.quota = min(r.free+r.reserved, math.MaxInt64/2)/2 + r.used/2
+	}
+	if bits.UintSize == 32 {
+		r.quota = min(r.quota, quota32Bit)
+	}
+}
+
+// judgeRoom draws the conclusions from new figures.
+func (s *Store) judgeRoom() {
+	r := &s.room
+	if r.near() {
+		r.largest = 0
+		for _, a := range s.accounts {
+			r.largest = max(r.largest, a.bytes)
+		}
+	}
+	s.pressed.Store(r.low || r.near() || r.waiting > waitingLimit)
+	s.starved.Store(r.low || r.used >= r.quota)
+	if r.changed != nil {
+		close(r.changed)
+		r.changed = nil
+	}
+	if !s.starved.Load() {
+		for _, relieved := range r.onRelief {
+			go relieved()
+		}
+		r.onRelief = nil
+	}
+}

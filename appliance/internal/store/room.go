@@ -24,7 +24,6 @@ type room struct {
 	low           bool  // the disk has room only for work that is under way
 	reserved      int64 // the size of the reserve file
 	changed       chan struct{}
-	onRelief      []func()
 }
 
 // Account sums the queues and spaces that one producer feeds. Near the quota,
@@ -102,20 +101,8 @@ func (a *Account) Admit(ctx context.Context) error {
 }
 
 // Exhausted reports whether the reserve is used up too, so that even stored
-// messages should not be turned into more. If so, relieved is called once when
-// that has ended; it must not block.
-func (s *Store) Exhausted(relieved func()) bool {
-	if !s.starved.Load() {
-		return false
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.starved.Load() {
-		return false
-	}
-	s.room.onRelief = append(s.room.onRelief, relieved)
-	return true
-}
+// messages should not be turned into more.
+func (s *Store) Exhausted() bool { return s.starved.Load() }
 
 func (s *Store) setQuota() {
 	r := &s.room
@@ -141,11 +128,5 @@ func (s *Store) judgeRoom() {
 	if r.changed != nil {
 		close(r.changed)
 		r.changed = nil
-	}
-	if !s.starved.Load() {
-		for _, relieved := range r.onRelief {
-			go relieved()
-		}
-		r.onRelief = nil
 	}
 }

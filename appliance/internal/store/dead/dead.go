@@ -46,7 +46,10 @@ type Letter struct {
 	Status int    `json:"status,omitempty"`
 	Answer string `json:"answer,omitempty"`
 	Size   int    `json:"size"`
-	// Queue names where Head and Body go when the letter is retried.
+	// Stored is Time by the store's clock.
+	Stored int64 `json:"stored"`
+	// Queue names where Head and Body go when the letter is retried. It is empty
+	// if Body is not the whole message.
 	Queue string `json:"queue"`
 	Head  []byte `json:"-"`
 	Body  []byte `json:"-"`
@@ -83,7 +86,7 @@ func (b *Box) Len() int64 {
 
 // Add puts a letter in the box. It copies the letter's bytes.
 func (b *Box) Add(tx *store.Tx, l Letter) {
-	l.Process, l.Time, l.Size = b.process, time.Now().UTC(), len(l.Body)
+	l.Process, l.Time, l.Stored, l.Size = b.process, time.Now().UTC(), b.store.Now(), len(l.Body)
 	l.Detail, l.Answer = l.Detail[:min(len(l.Detail), maxText)], l.Answer[:min(len(l.Answer), maxText)]
 	cause, err := json.Marshal(l)
 	if err != nil { // only a year beyond 9999 does that

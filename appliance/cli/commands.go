@@ -5,6 +5,8 @@ import "github.com/spf13/cobra"
 // commands lists every command. Each is one file.
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
+		a.compileCommand(),
+		a.translateCommand(),
 		a.validateCommand(),
 		a.versionCommand(),
 	}

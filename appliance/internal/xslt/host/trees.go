@@ -1,0 +1,176 @@
+package host
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/appliance/internal/doc"
+	"github.com/sluice/sluice/appliance/internal/xpath/atom"
+	"github.com/sluice/sluice/appliance/internal/xpath/lib"
+	"github.com/sluice/sluice/appliance/internal/xslt/guest"
+)
+
+// This file holds the functions that read or make whole trees.
+
+func (r *run) deepEqual(c call) span {
+	var collator *lib.Collator
+	if c.Args > 2 {
+		var err error
+		collator, err = lib.Collation(c.text(2), "", "")
+		r.check(err)
+	}
+	a, b := c.arg(0), c.arg(1)
+	same := a.len() == b.len()
+	for i := uint32(0); same && i < a.len(); i++ {
+		x, y := r.mem.item(a, i), r.mem.item(b, i)
+		switch {
+		case isNode(x) != isNode(y):
+			same = false
+		case isNode(x):
+			same = slices.Equal(r.outline(x, collator), r.outline(y, collator))
+		default:
+			same = atom.Same(collator.Keyed(r.atom(x)), collator.Keyed(r.atom(y)))
+		}
+	}
+	return r.putBoolean(same)
+}
+
+// feature is what deep-equal() compares of one node.
+type feature struct {
+	kind              doc.Kind
+	depth             int
+	uri, local, value string
+}
+
+// outline lists the features of a node and of those below it that count.
+func (r *run) outline(top uint32, collator *lib.Collator) (all []feature) {
+	m := r.mem
+	var ends []uint32
+	attributes := 0 // where the last element's begin
+	for n := top; n < m.end(top); n += guest.NodeSize {
+		r.in.Charge(64)
+		for len(ends) > 0 && ends[len(ends)-1] <= n {
+			ends = ends[:len(ends)-1]
+		}
+		f := feature{kind: m.kind(n), depth: len(ends)}
+		if n != top && f.kind != doc.Element && f.kind != doc.Attribute && f.kind != doc.Text {
+			continue
+		}
+		if f.kind != doc.Root && f.kind != doc.Text {
+			f.uri, f.local = r.nameOf(n).URI, r.nameOf(n).Local
+		}
+		if f.kind > doc.Element {
+			f.value = collator.Keyed(r.atom(n)).Text
+		} else {
+			ends, attributes = append(ends, m.end(n)), len(all)+1
+		}
+		if all = append(all, f); f.kind == doc.Attribute && n+guest.NodeSize == m.first(m.parent(n)) {
+			slices.SortFunc(all[attributes:], func(a, b feature) int { return cmp.Or(cmp.Compare(a.uri, b.uri), cmp.Compare(a.local, b.local)) })
+		}
+	}
+	return all
+}
+
+func (r *run) parseXML(c call) span {
+	if c.arg(0).len() == 0 {
+		return 0
+	}
+	text := c.text(0)
+	if c.Op == "parse-xml-fragment" {
+		if strings.HasPrefix(text, "<?xml ") {
+			_, text, _ = strings.Cut(text, "?>")
+		}
+		text = "<fragment>" + text + "</fragment>"
+	}
+	d, err := doc.Parse([]byte(text), doc.Options{Format: doc.XML, Encoding: "UTF-8", Limits: r.files.Limits})
+	if err != nil {
+		r.fail("FODC0006", "%s() failed: %v", c.Op, err)
+	}
+	if c.Op == "parse-xml-fragment" {
+		defer d.Release()
+		r.scratch.Discard()
+		r.scratch.CopyContent(d, 1)
+		return r.putItems(r.putTemporary(r.scratch.Finish(), 0))
+	}
+	return r.putItems(r.putTemporary(d, 0))
+}
+
+// send writes a sequence to a sink.
+func (r *run) send(items span, sink doc.Sink) {
+	t := &r.temporary
+	t.reset(r, sink)
+	for item := range r.items(items) {
+		if isNode(item) {
+			t.copy(item, true)
+		} else {
+			t.atom(r.atom(item))
+		}
+	}
+}
+
+func (r *run) serialize(c call) span {
+	s := &doc.Serializer{Limit: int(min(r.in.Limits().Output, 1<<31-1))}
+	s.Reset(nil, &doc.Output{Method: doc.MethodXML, OmitXMLDeclaration: doc.Yes})
+	r.send(c.arg(0), s)
+	out, err := s.Finish()
+	r.check(err)
+	return r.putString(borrow(out))
+}
+
+// tokens is EXSLT's str:tokenize() and str:split().
+func (r *run) tokens(c call) span {
+	s, separator := c.text(0), " \t\r\n"
+	if c.Op == "str:split" {
+		separator = " "
+	}
+	if c.Args > 1 {
+		separator = c.text(1)
+	}
+	parts := strings.SplitSeq(s, separator)
+	if c.Op == "str:tokenize" && separator != "" {
+		parts = strings.FieldsFuncSeq(s, func(c rune) bool { return strings.ContainsRune(separator, c) })
+	}
+	token := doc.NewName("", "", "token")
+	r.scratch.Discard()
+	for part := range parts {
+		if r.in.Charge(64); part != "" {
+			r.scratch.Start(&token)
+			r.scratch.Text([]byte(part))
+			r.scratch.End()
+			r.checkHeld(r.scratch.Size())
+		}
+	}
+	root := r.putTemporary(r.scratch.Finish(), 0)
+	var elements []uint32
+	for n := r.mem.first(root); n < r.mem.end(root); n = r.mem.end(n) {
+		elements = append(elements, n)
+	}
+	return r.putItems(elements...)
+}
+
+// replace is EXSLT's str:replace(), with replacements taken as text. At each place
+// the longest search string wins.
+func (r *run) replace(c call) span {
+	searches, replacements := r.atoms(c.arg(1)), r.atoms(c.arg(2))
+	var out bytes.Buffer
+	for s := c.text(0); s != ""; {
+		best, length := -1, 0
+		for i, search := range searches {
+			if text := search.String1(); len(text) > length && strings.HasPrefix(s, text) {
+				best, length = i, len(text)
+			}
+		}
+		switch {
+		case best < 0:
+			out.WriteByte(s[0])
+		case best < len(replacements):
+			out.WriteString(replacements[best].String1())
+		}
+		s = s[max(length, 1):]
+		r.in.Charge(8 * (1 + len(searches)))
+		r.checkHeld(out.Len())
+	}
+	return r.putString(out.String())
+}

@@ -57,6 +57,7 @@ func TestReadCSV(t *testing.T) {
 		{"id;price\n1;12,5\n", CSVOptions{}, `row(id("1") price("12.5"))`},
 		{"a;b\n1.500;2,5-\n", CSVOptions{}, `row(a("1500") b("-2.5"))`},
 		{"a,b\n\"1,500\",2.5\n", CSVOptions{}, `row(a("1500") b("2.5"))`},
+		{"a;b;c\n1\u00A0500;1'500;030 123\n", CSVOptions{}, `row(a("1500") b("1500") c("030 123"))`},
 		{"a,b\n1.500,x\n", CSVOptions{}, `row(a("1.500") b("x"))`},
 		{"a;b\n1.500;1,500\n", CSVOptions{Decimal: ','}, `row(a("1500") b("1.500"))`},
 		{"ip;v;day;code;p\n192.168.100.200;1.10;31.01.2026;12E3;2,5\n", CSVOptions{}, `row(ip("192.168.100.200") v("1.10") day("31.01.2026") code("12E3") p("2.5"))`},

@@ -178,7 +178,8 @@ func (r *csvReader) rewriteNumber(n ID, c *csvColumn, mark byte) {
 		}
 	case groupsOrCode:
 		quantities := c.has(withPoint) || c.has(withComma) || c.has(pointOrGroup) && mark == ',' || c.has(commaOrGroup) && mark == '.'
-		if !quantities || bytes.IndexByte(text, mark) >= 0 || c.others > 0 {
+		ambiguous := bytes.ContainsAny(text, "., ") // only numbers have the other marks
+		if ambiguous && (!quantities || bytes.IndexByte(text, mark) >= 0 || c.others > 0) {
 			return
 		}
 	default:

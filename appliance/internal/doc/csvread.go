@@ -141,7 +141,7 @@ func (r *csvReader) findColumns() error {
 
 func (r *csvReader) readHeader(t sample) error {
 	if len(t.records) == 0 {
-		for r.next() { //nolint:revive // only the error is wanted
+		for r.next() { // to the error that ended the sample, if one did
 		}
 		if r.err != nil {
 			return r.fail(r.i, r.err)

@@ -40,10 +40,7 @@ func isJSONScalar(text []byte) bool {
 	if !hasAt(text, 0, `"`) {
 		return isJSONNumber(text) || string(text) == "true" || string(text) == "false" || string(text) == "null"
 	}
-	i := skipPlain(text, 1)
-	for i+1 < len(text) && text[i] == '\\' {
-		i = skipPlain(text, i+2)
-	}
+	i := closingQuote(text, 0)
 	return i == len(text)-1 && text[i] == '"'
 }
 

@@ -10,11 +10,13 @@ type lineBreak struct {
 	width int
 }
 
+// deepestIndent keeps indented output linear in the size of a deep tree.
+const deepestIndent = 30
+
 func (s *Serializer) addBreak(depth int) {
-	const step, deepest = 2, 30
 	width := 1
 	if s.method == MethodXML {
-		width += step * min(depth, deepest)
+		width += 2 * min(depth, deepestIndent)
 	}
 	s.breaks = append(s.breaks, lineBreak{len(s.out), width})
 }

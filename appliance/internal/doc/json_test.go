@@ -156,6 +156,31 @@ func TestWrongDeclaredValueIsRefused(t *testing.T) {
 	}
 }
 
+func TestIndentedMessages(t *testing.T) {
+	for input, want := range map[string]string{
+		`{"a":[1e2,{}],"b\",{":[]}`: "{\n  \"a\": [\n    1e2,\n    {}\n  ],\n  \"b\\\",{\": []\n}\n",
+		`<a><b>1</b></a>`:           "<a>\n  <b>1</b>\n</a>\n",
+	} {
+		if got := write(t, parse(t, input, Options{}), WriteOptions{Indent: true}); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestEveryFormatHasAnOutputLimit(t *testing.T) {
+	d := parse(t, `{"r":[{"a":"some text"},{"a":"more text"}]}`, Options{})
+	for _, format := range []Format{XML, JSON, JSONLines, CSV} {
+		o := WriteOptions{Format: format, Root: "x", Indent: true}
+		o.Limit = len(write(t, d, o))
+		write(t, d, o)
+		o.Limit--
+		var over *LimitError
+		if _, err := d.Write(nil, 0, &o); !errors.As(err, &over) {
+			t.Errorf("%v: got %v", format, err)
+		}
+	}
+}
+
 func TestBuildingJSON(t *testing.T) {
 	src := parse(t, `{"n":1e2,"o":{"e":[]},"tags":["a"],"none":[],"z":null}`, Options{})
 	name := func(local string) *Name { return &Name{Local: local, Qualified: local} }

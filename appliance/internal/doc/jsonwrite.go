@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode/utf8"
 )
 
 const schemaInstanceNamespace = "http://www.w3.org/2001/XMLSchema-instance"
@@ -56,6 +55,9 @@ func (d *Doc) writeJSON(dst []byte, n ID, lines bool, o *WriteOptions) ([]byte, 
 		w.value(n)
 	}
 	out, err := w.out, w.err
+	if o.Indent && !lines && err == nil {
+		out = indentJSON(out, len(dst), w.limit)
+	}
 	w.d, w.o, w.out = nil, WriteOptions{}, nil
 	if cap(w.members)+cap(w.latest) <= keepNodes && cap(w.text) <= keepBytes {
 		jsonWriters.Put(w)
@@ -166,28 +168,6 @@ func (w *jsonWriter) scalar(n ID, text []byte) {
 		w.out = appendQuoted(w.out, text)
 	default:
 		w.out = AppendJSONString(w.out, text)
-	}
-}
-
-func (w *jsonWriter) number(n ID, text []byte) {
-	ok := true
-	if len(text) == 0 {
-		w.out = append(w.out, "null"...)
-	} else if w.out, ok = appendJSONNumber(w.out, text); !ok && w.err == nil {
-		w.err = w.d.valueError(n, "is declared a number, but is %q", shorten(text))
-	}
-}
-
-func (w *jsonWriter) boolean(n ID, text []byte) {
-	switch {
-	case len(text) == 0:
-		w.out = append(w.out, "null"...)
-	case bytes.EqualFold(text, []byte("true")), string(text) == "1", string(text) == "X":
-		w.out = append(w.out, "true"...)
-	case bytes.EqualFold(text, []byte("false")), string(text) == "0":
-		w.out = append(w.out, "false"...)
-	case w.err == nil:
-		w.err = w.d.valueError(n, "is declared a boolean, but is %q and not true, false, 1, 0 or X", shorten(text))
 	}
 }
 
@@ -308,77 +288,4 @@ func (w *jsonWriter) member(i int) {
 		}
 	}
 	w.out = append(w.out, ']')
-}
-
-func (w *jsonWriter) declared(paths []string, n ID) bool {
-	return slices.ContainsFunc(paths, func(path string) bool { return w.d.matches(n, path) })
-}
-
-// matches reports whether the path of n ends with path.
-func (d *Doc) matches(n ID, path string) bool {
-	for ; path != ""; n = d.Nodes[n].Parent {
-		rest, ok := strings.CutSuffix(path, d.Name(n).Local)
-		if ok && d.Nodes[n].Kind == Attribute {
-			rest, ok = strings.CutSuffix(rest, "@")
-		}
-		if !ok || n == 0 || rest == "" {
-			return ok && n != 0
-		}
-		if path, ok = strings.CutSuffix(rest, "/"); !ok {
-			return false
-		}
-	}
-	return n == 0
-}
-
-// arrayIn returns the last name of an array's path, if n is its parent.
-func (d *Doc) arrayIn(n ID, path string) (string, bool) {
-	slash := strings.LastIndexByte(path, '/')
-	return path[slash+1:], slash >= 0 && d.matches(n, path[:slash])
-}
-
-func (w *jsonWriter) ownsArray(n ID) bool {
-	return slices.ContainsFunc(w.o.Arrays, func(path string) bool {
-		_, ok := w.d.arrayIn(n, path)
-		return ok
-	})
-}
-
-// missingArrays writes the declared arrays of n that have no element.
-func (w *jsonWriter) missingArrays(n ID, members []member) {
-	var written []string
-	for _, path := range w.o.Arrays {
-		name, ok := w.d.arrayIn(n, path)
-		if ok && !slices.Contains(written, name) &&
-			!slices.ContainsFunc(members, func(m member) bool { return w.d.Names[m.key].Local == name }) {
-			w.key("", name)
-			w.out, written = append(w.out, "[]"...), append(written, name)
-		}
-	}
-}
-
-// AppendJSONString appends text as a JSON string, with its quotes. Bytes that
-// are not UTF-8 become U+FFFD.
-func AppendJSONString(dst, text []byte) []byte {
-	if !utf8.Valid(text) {
-		text = bytes.ToValidUTF8(text, []byte(string(utf8.RuneError)))
-	}
-	return appendQuoted(dst, text)
-}
-
-func appendQuoted(dst, text []byte) []byte {
-	dst = append(dst, '"')
-	for {
-		i := skipPlain(text, 0)
-		if dst = append(dst, text[:i]...); i == len(text) {
-			return append(dst, '"')
-		}
-		const meanings, letters, hex = "\"\\\b\f\n\r\t", `"\bfnrt`, "0123456789abcdef"
-		if k := strings.IndexByte(meanings, text[i]); k >= 0 {
-			dst = append(dst, '\\', letters[k])
-		} else {
-			dst = append(dst, '\\', 'u', '0', '0', hex[text[i]>>4], hex[text[i]&15])
-		}
-		text = text[i+1:]
-	}
 }

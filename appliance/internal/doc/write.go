@@ -16,6 +16,8 @@ type WriteOptions struct {
 	// Root names an element to write around XML. Content that is not exactly
 	// one element needs it.
 	Root string
+	// Indent lays out XML and JSON for reading.
+	Indent bool
 	// Output holds the parameters for XML. With nil it has no declaration.
 	Output *Output
 	// Arrays, Numbers and Booleans declare what elements are in JSON. Each is a
@@ -78,7 +80,7 @@ func (d *Doc) Write(dst []byte, n ID, o *WriteOptions) (out []byte, err error) {
 }
 
 // ErrNeedsRoot says that a tree is not an XML document until it is given a root.
-var ErrNeedsRoot = errors.New("XML needs exactly one root element; name one to put around the content with root:")
+var ErrNeedsRoot = errors.New("XML needs exactly one root element; root: names one to put around the content")
 
 type xmlWriter struct {
 	serializer Serializer
@@ -99,6 +101,9 @@ func (d *Doc) writeXML(dst []byte, n ID, o *WriteOptions) ([]byte, error) {
 	defer xmlWriters.Put(w)
 	if w.output = (Output{Method: MethodXML, OmitXMLDeclaration: Yes}); o.Output != nil {
 		w.output = *o.Output
+	}
+	if o.Indent {
+		w.output.Indent = Yes
 	}
 	s := &w.serializer
 	s.Limit = o.Limit
@@ -130,5 +135,5 @@ func (d *Doc) isDocument(n ID) bool {
 
 // valueError says that the value of a node cannot be written as asked.
 func (d *Doc) valueError(n ID, format string, args ...any) error {
-	return &diag.Error{Pos: d.Pos(n), Err: fmt.Errorf(d.Name(n).Qualified+" "+format, args...)}
+	return &diag.Error{Pos: d.Pos(n), Err: fmt.Errorf("%s %s", shorten(d.Name(n).Qualified), fmt.Sprintf(format, args...))}
 }

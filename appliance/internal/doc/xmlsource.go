@@ -122,7 +122,7 @@ func readDeclaration(text []byte) (decl xmlDeclaration, end int, err error) {
 		err = errors.New(`the XML declaration is malformed; it should read like <?xml version="1.0" encoding="UTF-8"?>`)
 	case v != nil && (len(v) < 3 || !hasAt(v, 0, "1.") || skipDigits(v, 2) != len(v)):
 		err = errors.New("the XML version must be 1.0 or 1.1")
-	case decl.encoding != nil && (len(decl.encoding) == 0 || !isLetter(rune(decl.encoding[0]))):
+	case decl.encoding != nil && (len(decl.encoding) == 0 || !isLetter(rune(decl.encoding[0])) || bytes.IndexByte(decl.encoding, ':') >= 0):
 		err = errors.New("the XML declaration's encoding is not the name of one")
 	case standalone != nil && string(standalone) != "yes" && string(standalone) != "no":
 		err = errors.New(`standalone must be "yes" or "no"`)

@@ -200,15 +200,13 @@ func (r *csvReader) rewriteNumber(n ID, c *csvColumn, mark byte) {
 			r.number = append(r.number, '.')
 		}
 	}
-	start := len(d.Bytes)
-	switch {
-	case exponent != nil:
-		d.Bytes, _ = appendPlain(d.Bytes, r.number, exponent) // three digits are never too far
-	case bytes.Equal(r.number, text):
+	if exponent == nil {
+		// It has only lost marks, so it fits where it was.
+		d.Nodes[n].Len = uint32(copy(text, r.number))
 		return
-	default:
-		d.Bytes = append(d.Bytes, r.number...)
 	}
+	start := len(d.Bytes)
+	d.Bytes, _ = appendPlain(d.Bytes, r.number, exponent) // three digits are never too far
 	d.Nodes[n].Off, d.Nodes[n].Len = uint32(start), uint32(len(d.Bytes)-start)
 }
 

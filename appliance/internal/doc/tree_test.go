@@ -140,6 +140,20 @@ func TestLimits(t *testing.T) {
 	parse(t, `{"a":[[1]]}`, Options{Limits: small})
 }
 
+func TestLargeMessagesComeBack(t *testing.T) {
+	for _, input := range []string{
+		"<r>" + strings.Repeat(`<a k="v">x&amp;</a>`, keepNodes/2) + "</r>",
+		"[" + strings.Repeat(`{"a":"\n"},`, keepNodes/2) + "1]",
+		"a,b\r\n" + strings.Repeat("x,1.5\r\n", keepNodes/2),
+	} {
+		d := parse(t, input, Options{})
+		if out, err := d.Write([]byte("kept"), 0, nil); err != nil || string(out) != "kept"+input {
+			t.Errorf("%.20q became %.24q, %v", input, out, err)
+		}
+		d.Release()
+	}
+}
+
 func TestNames(t *testing.T) {
 	for name, want := range map[string][4]bool{
 		"a-1.é": {true, true, true, true}, "p:a": {false, true, true, true}, "p:": {false, false, true, true},

@@ -1,8 +1,10 @@
 package doc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -62,13 +64,14 @@ func (d *Doc) Write(dst []byte, n ID, o *WriteOptions) (out []byte, err error) {
 	if format == Detect {
 		format = d.Format
 	}
+	out = d.makeRoom(dst, n, format, o.Limit)
 	switch format {
 	case JSON, JSONLines:
-		out, err = d.writeJSON(dst, n, format == JSONLines, o)
+		out, err = d.writeJSON(out, n, format == JSONLines, o)
 	case CSV:
-		out, err = d.writeCSV(dst, n, o)
+		out, err = d.writeCSV(out, n, o)
 	default:
-		out, err = d.writeXML(dst, n, o)
+		out, err = d.writeXML(out, n, o)
 	}
 	if err == nil && o.Limit > 0 && len(out)-len(dst) > o.Limit {
 		err = outputTooLarge(o.Limit)
@@ -77,6 +80,30 @@ func (d *Doc) Write(dst []byte, n ID, o *WriteOptions) (out []byte, err error) {
 		return dst, err
 	}
 	return out, nil
+}
+
+// makeRoom grows dst at once for a large tree: growing step by step would leave
+// several times the output's size as garbage.
+func (d *Doc) makeRoom(dst []byte, n ID, format Format, limit int) []byte {
+	nodes := d.Nodes[n:d.Nodes[n].End]
+	if len(nodes) <= keepNodes {
+		return dst
+	}
+	names, marks := int64(1), int64(len(`"":"",`))
+	switch format {
+	case XML:
+		names = 2
+	case CSV:
+		names, marks = 0, 2
+	default:
+	}
+	var size int64
+	for i := range nodes {
+		if size += int64(nodes[i].Len); nodes[i].Kind != Text {
+			size += names*int64(len(d.Names[nodes[i].Name].Qualified)) + marks
+		}
+	}
+	return slices.Grow(dst, int(min(size, int64(cmp.Or(limit, MaxSize)))))
 }
 
 // ErrNeedsRoot says that a tree is not an XML document until it is given a root.

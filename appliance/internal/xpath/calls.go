@@ -28,6 +28,9 @@ func (p *parser) functionCall(args ...ir.Expr) ir.Expr {
 		return e
 	}
 	if to := constructed(name); to != atom.None && len(args) == 1 {
+		if p.v1 {
+			args[0] = Convert(ir.ToFirst, args[0])
+		}
 		return p.castTo(written.start, to, true, false, args[0])
 	}
 	s := lookup(name, len(args))
@@ -148,7 +151,7 @@ func (c checker) argument(e ir.Expr, param, what string) ir.Expr {
 	switch {
 	case param == "str", c.v1 && (param == "text" || param == "string"):
 		return Convert(ir.ToString, e)
-	case param == "num", c.v1 && param == "double":
+	case param == "num", c.v1 && strings.HasPrefix(param, "double"):
 		return Convert(ir.ToNumber, e)
 	case param == "text" && isTextual(e):
 		return Convert(ir.ToString, require(e, items(ir.Optional), what))

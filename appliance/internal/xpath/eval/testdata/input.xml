@@ -1,0 +1,1 @@
+<?style a?><r xmlns:p="urn:p" xml:lang="en-GB"><a n="1" xml:id="x">1</a><b n="2"><a n="3">2<c n="4"/></a><!--note--><c n="5" xml:base="sub/">é𝄞z</c></b><a n="6" xml:id="y">word</a><p:d p:n="7" xmlns="urn:q"><e> 1.50 </e></p:d></r>

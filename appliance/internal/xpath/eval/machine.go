@@ -128,18 +128,21 @@ func (m *Machine) Number(p *Program) (f float64, err error) {
 }
 
 // String returns the value of p as XPath 1.0's string() converts it. The result is a copy.
-func (m *Machine) String(p *Program) (s string, err error) {
-	defer catch(&err)
-	m.start(p)
-	return strings.Clone(p.text(m)), nil
+func (m *Machine) String(p *Program) (string, error) {
+	s, err := m.borrowString(p)
+	return strings.Clone(s), err
 }
 
 // AppendString appends what String returns.
-func (m *Machine) AppendString(dst []byte, p *Program) (out []byte, err error) {
-	out = dst
+func (m *Machine) AppendString(dst []byte, p *Program) ([]byte, error) {
+	s, err := m.borrowString(p)
+	return append(dst, s...), err
+}
+
+func (m *Machine) borrowString(p *Program) (s string, err error) {
 	defer catch(&err)
 	m.start(p)
-	return append(dst, p.text(m)...), nil
+	return p.text(m), nil
 }
 
 // Items returns the value of p. It is valid until m's next evaluation, and the

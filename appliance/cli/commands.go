@@ -6,7 +6,10 @@ import "github.com/spf13/cobra"
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.compileCommand(),
+		a.evalCommand(),
+		a.testCommand(),
 		a.translateCommand(),
+		a.tryCommand(),
 		a.validateCommand(),
 		a.versionCommand(),
 	}

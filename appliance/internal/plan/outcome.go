@@ -36,7 +36,7 @@ func (f Fields) Header(name string) string {
 	return ""
 }
 
-// Meta is what a process reads as $meta, beside the device's name.
+// Meta is what a process reads as $meta.
 type Meta struct {
 	ID          string
 	Topic       string
@@ -44,6 +44,8 @@ type Meta struct {
 	Time        time.Time
 	Redelivered bool
 	Headers     Fields
+	// Device, unless empty, stands in for the name of the site's device.
+	Device string
 }
 
 // Input is what one instance runs over. The instance never changes its bytes,
@@ -141,6 +143,15 @@ type Outcome struct {
 	Failed  []FailedPart
 	// Fault is the fault that nothing caught.
 	Fault *Fault
+
+	frame *frame
+}
+
+// Release gives the outcome's memory back for reuse.
+func (o *Outcome) Release() {
+	if f := o.frame; f != nil {
+		f.release()
+	}
 }
 
 // Host is what an instance needs of its surroundings. The lanes of a fork may

@@ -60,8 +60,7 @@ func (a *analysis) simple(step Step) Facts {
 	}
 	switch s := step.(type) {
 	case *Translate:
-		// An operator may take bytes, so nothing is promised about parsing.
-		f = f.then(reading(s.In, true)).then(replacing(s.As, true))
+		f = f.then(reading(s.In, !s.TakesBytes)).then(replacing(s.As, true))
 		f.Total, f.Deterministic = false, f.Deterministic && s.Deterministic
 	case *Validate:
 		f = f.then(reading(s.In, true))

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"errors"
 	"unicode/utf8"
 
@@ -31,8 +32,8 @@ type Decoding struct {
 // Encoding says how a message is written. The zero value keeps it as it is.
 type Encoding struct {
 	Format Format
-	// Root, unless nil, is an element to put around the message.
-	Root *doc.Name
+	// Root, unless empty, is an element to put around XML.
+	Root string
 	CSV  *doc.CSVOptions
 	// Arrays, Numbers and Booleans name the elements that are those in JSON.
 	Arrays, Numbers, Booleans []string
@@ -41,11 +42,20 @@ type Encoding struct {
 
 // Reshapes reports whether the message is written anew even in its own format.
 func (e *Encoding) Reshapes() bool {
-	return e.Root != nil || e.CSV != nil || e.Indent || len(e.Arrays)+len(e.Numbers)+len(e.Booleans) > 0
+	return e.Root != "" || e.CSV != nil || e.Indent || len(e.Arrays)+len(e.Numbers)+len(e.Booleans) > 0
 }
 
 // Converts reports whether writing may have to parse the message.
 func (e *Encoding) Converts() bool { return e.Format != Format{} || e.Reshapes() }
+
+// WriteOptions gives the encoding as doc takes it.
+func (e *Encoding) WriteOptions() doc.WriteOptions {
+	o := doc.WriteOptions{Format: e.Format.Syntax, Root: e.Root, Arrays: e.Arrays, Numbers: e.Numbers, Booleans: e.Booleans, Indent: e.Indent}
+	if e.CSV != nil {
+		o.CSV = *e.CSV
+	}
+	return o
+}
 
 // FormatType reads the name of a format.
 func FormatType() site.Type[Format] {
@@ -70,10 +80,12 @@ func csvType() site.Type[doc.CSVOptions] {
 		site.Key("separator", separator, func(o *doc.CSVOptions) *rune { return &o.Separator }, "What stands between cells."),
 		site.Set("decimal", site.Choice(".", ","), func(o *doc.CSVOptions, mark string) { o.Decimal, _ = utf8.DecodeRuneInString(mark) }, "The decimal mark."),
 		site.Key("columns", site.List(site.String()), func(o *doc.CSVOptions) *[]string { return &o.Columns }, "When reading, the columns of an input that has no header. When writing, which columns, in which order."),
+		site.Key("header_line", site.Int(1, site.NoMax), func(o *doc.CSVOptions) *int { return &o.HeaderLine }, "When reading, the line that names the columns."),
+		site.Key("no_header", site.Bool(), func(o *doc.CSVOptions) *bool { return &o.NoHeader }, "When writing, leave the header out."),
+		site.Key("bom", site.Bool(), func(o *doc.CSVOptions) *bool { return &o.ByteOrderMark }, "When writing, start with the mark by which Excel knows UTF-8."),
+		site.Key("verbatim", site.Bool(), func(o *doc.CSVOptions) *bool { return &o.Verbatim }, "Take each cell as it is: no trimming, no respelled numbers, no guard against formulas."),
 	).Check(func(d *site.Decoder, n *site.Node, o *doc.CSVOptions) {
-		if o.Separator == '.' {
-			d.Errorf(n.PosOf("separator"), "a full stop cannot separate cells")
-		}
+		d.ReportAt(n.Pos, o.Check())
 	})
 }
 
@@ -92,18 +104,11 @@ func decodingFields() []site.Field[Decoding] {
 	}
 }
 
-func (r *reader) encodingFields() []site.Field[Encoding] {
-	root := site.Convert(site.String().Called("an element's name"), func(d *site.Decoder, n *site.Node, text string) *doc.Name {
-		name, ok := r.qualify(text, n.Pos)
-		if !ok {
-			d.Errorf(n.Pos, "%q is no name for an element", text)
-		}
-		return &name
-	})
+func encodingFields() []site.Field[Encoding] {
 	elements := site.OneOrList(site.String().Called("an element's name or path"))
 	return []site.Field[Encoding]{
 		site.Key("format", FormatType(), func(e *Encoding) *Format { return &e.Format }, "The format to write. The default is the message's own."),
-		site.Key("root", root, func(e *Encoding) **doc.Name { return &e.Root }, "An element to put around the message. XML needs one if the message has several roots."),
+		site.Key("root", site.String().Called("an element's name"), func(e *Encoding) *string { return &e.Root }, "An element to put around XML, which needs one if the message has several roots."),
 		site.Key("csv", site.Ptr(csvType()), func(e *Encoding) **doc.CSVOptions { return &e.CSV }, "Options for CSV."),
 		site.Key("arrays", elements, func(e *Encoding) *[]string { return &e.Arrays }, "Elements that are arrays in JSON, even if there is only one."),
 		site.Key("numbers", elements, func(e *Encoding) *[]string { return &e.Numbers }, "Elements and attributes that are numbers in JSON."),
@@ -114,15 +119,16 @@ func (r *reader) encodingFields() []site.Field[Encoding] {
 
 // checkEncoding lets options for one format stand for that format.
 func checkEncoding(d *site.Decoder, n *site.Node, e *Encoding) {
-	for _, key := range []string{"csv", "arrays", "numbers", "booleans"} {
-		wants := doc.JSON
-		if key == "csv" {
-			wants = doc.CSV
-		}
+	options := e.WriteOptions()
+	d.ReportAt(n.Pos, options.Check())
+	for _, key := range []string{"root", "csv", "arrays", "numbers", "booleans"} {
+		wants := cmp.Or(map[string]doc.Format{"root": doc.XML, "csv": doc.CSV}[key], doc.JSON)
 		switch {
 		case n.Get(key) == nil, e.Format.Syntax == wants, e.Format.Syntax == doc.JSONLines && wants == doc.JSON:
 		case e.Format == Format{}:
 			e.Format.Syntax = wants
+		case key == "root":
+			d.Warnf(n.PosOf(key), `"root" does nothing, since the format is %s`, e.Format)
 		default:
 			d.Errorf(n.PosOf(key), "%q is for %s, but the format is %s", key, wants, e.Format)
 		}

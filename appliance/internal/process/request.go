@@ -23,7 +23,7 @@ func (r *reader) requestType(role site.Role, doc string, more ...site.Field[aske
 		site.Key("namespace", site.String(), func(a *asked) *string { return &a.Namespace }, "The interface's namespace, for receiver rules."),
 		site.Key("priority", site.Ptr(priorityType()), func(a *asked) **int { return &a.Priority }, "The default is the trigger's."),
 		site.Rest(func(a *asked) **site.Node { return &a.rest }, site.Specs(r.kinds, role)...),
-	}, site.Inline(func(a *asked) *Encoding { return &a.Encoding }, r.encodingFields()...), more)
+	}, site.Inline(func(a *asked) *Encoding { return &a.Encoding }, encodingFields()...), more)
 	return site.Convert(site.Object(role.String(), doc, fields...), func(d *site.Decoder, n *site.Node, a asked) asked {
 		checkEncoding(d, n, &a.Encoding)
 		if a.Interface == "" {
@@ -115,7 +115,7 @@ func (r *reader) headersType() site.Type[[]HeaderField] {
 }
 
 func (r *reader) replyType() site.Type[Step] {
-	fields := append(site.Inline(func(s *Reply) *Encoding { return &s.Encoding }, r.encodingFields()...),
+	fields := append(site.Inline(func(s *Reply) *Encoding { return &s.Encoding }, encodingFields()...),
 		site.Key("status", site.Int(200, 599), func(s *Reply) *int { return &s.Status }, "The HTTP status. The default is 200."),
 		site.Key("headers", r.headersType(), func(s *Reply) *[]HeaderField { return &s.Headers }, "HTTP headers. `{…}` is XPath."),
 	)

@@ -44,8 +44,9 @@ type (
 		Params []Param
 		// Trusted is the author's word that the result passes any validation.
 		Trusted bool
-		// Deterministic is false until whoever opens File knows better.
-		Deterministic bool
+		// These are filled in by whoever opens File. An operator takes bytes, and so
+		// does not parse In. Log lines do not count as effects.
+		Deterministic, TakesBytes, Logs bool
 	}
 	// Validate checks a message against a schema; without one, only that it
 	// can be read.

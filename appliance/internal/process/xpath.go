@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/xpath"
 	"github.com/sluice/sluice/appliance/internal/xpath/atom"
+	"github.com/sluice/sluice/appliance/internal/xpath/eval"
 	"github.com/sluice/sluice/appliance/internal/xpath/ir"
 )
 
@@ -23,7 +24,7 @@ func WellKnownNamespace(prefix string) (string, bool) {
 
 // Env is the static context of an expression in a process, without variables.
 func Env(namespace func(prefix string) (string, bool)) *xpath.Env {
-	return &xpath.Env{Version: xpath.V1, Context: ir.SingleNode(ir.KindsOf(doc.Root)), Namespace: namespace}
+	return &xpath.Env{Version: xpath.V1, Context: ir.SingleNode(ir.KindsOf(doc.Root)), Namespace: namespace, Function: eval.Functions}
 }
 
 // MetaMembers lists the parts of $meta. The last is another name for segment.
@@ -67,7 +68,6 @@ func (c *checker) expr(e *Expr, condition bool) {
 		c.read(name, node.PosAt(e.offset+max(0, strings.Index(e.Source, "$"+name))))
 	}
 	c.checkMembers(e)
-	e.testRedelivered(e.IR)
 	c.notePaths(e)
 }
 
@@ -96,20 +96,6 @@ func (c *checker) checkMembers(e *Expr) {
 	for _, name := range names {
 		_, err := e.Settings.lookup(name)
 		c.d.ReportAt(e.Pos, err)
-	}
-}
-
-// testRedelivered makes $meta/redelivered, used as a condition, mean its value.
-// By XPath's own rule it would always hold, since the node is always there.
-func (e *Expr) testRedelivered(x ir.Expr) {
-	if convert, ok := x.(*ir.Convert); ok && convert.To == ir.ToBoolean {
-		if step := e.memberOf(convert.Arg, VarMeta); step != nil && step.Test.Name.Local == "redelivered" {
-			isTrue, _ := xpath.Check(". = 'true'", new(xpath.Env)) // a constant that parses
-			step.Predicates = append(step.Predicates, isTrue)
-		}
-	}
-	for _, child := range ir.Children(x) {
-		e.testRedelivered(child)
 	}
 }
 

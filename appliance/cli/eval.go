@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/appliance/internal/doc"
+	"github.com/sluice/sluice/appliance/internal/logging"
+	"github.com/sluice/sluice/appliance/internal/process"
+	"github.com/sluice/sluice/appliance/internal/xpath"
+	"github.com/sluice/sluice/appliance/internal/xpath/eval"
+	"github.com/sluice/sluice/appliance/internal/xpath/ir"
+)
+
+func (a *app) evalCommand() *cobra.Command {
+	var namespaces []string
+	var format string
+	cmd := &cobra.Command{
+		Use:   "eval XPATH INPUT",
+		Short: "Print the string value of an XPath expression",
+		Example: "  sluice eval 'sum(/order/lines/line/amount)' order.xml\n" +
+			"  sluice eval --ns o=urn:orders /o:Order/o:ID order.xml\n" +
+			"  sluice eval -- '-/row[1]/value' readings.csv",
+		Args: arguments("XPATH", "INPUT"),
+		RunE: func(_ *cobra.Command, args []string) error {
+			bound, err := pairs("ns", namespaces)
+			if err != nil {
+				return err
+			}
+			reading := doc.Options{File: inputName(args[1])}
+			if reading.Format, err = doc.ParseFormat(format); err != nil {
+				return usagef("--format: %w", err)
+			}
+			return a.eval(args[0], args[1], bound, reading)
+		},
+	}
+	cmd.Flags().StringArrayVar(&namespaces, "ns", nil, "bind a prefix, as `PREFIX=URI`; those of the input's root element are bound already")
+	cmd.Flags().StringVar(&format, "format", "", "the input's `format`, if it cannot be told from its bytes: "+strings.Join(doc.FormatNames(), ", "))
+	return cmd
+}
+
+func (a *app) eval(source, input string, bound []process.Field, reading doc.Options) error {
+	data, err := a.readInput(nil, input, doc.DefaultSize)
+	if err != nil {
+		return err
+	}
+	tree, err := doc.Parse(data, reading)
+	if err != nil {
+		return err
+	}
+	checked, err := checkAgainst(source, tree, bound)
+	if err != nil {
+		return err
+	}
+	program, err := eval.Compile(checked, func(*ir.Variable) int { return 0 })
+	if err != nil {
+		return err
+	}
+	machine := eval.Machine{Host: wholeInput{eval.Node(tree, 0)}}
+	out, err := machine.AppendString(nil, program)
+	if err != nil {
+		return err
+	}
+	for _, path := range process.PathsOf(checked) {
+		if problem := process.Unprefixed(path.Names, tree); problem != "" {
+			fmt.Fprintln(a.stderr, logging.Printable("warning: "+problem+"; bind a prefix with --ns PREFIX=URI"))
+			break
+		}
+	}
+	_, err = a.stdout.Write(append(out, '\n'))
+	return err
+}
+
+// checkAgainst checks an expression as a process would, with tree as $msg.
+func checkAgainst(source string, tree *doc.Doc, bound []process.Field) (ir.Expr, error) {
+	env := process.Env(func(prefix string) (string, bool) {
+		for _, b := range bound {
+			if b.Name == prefix {
+				return b.Value, true
+			}
+		}
+		if uri, ok := tree.LookupNamespace(tree.FirstElement(0), prefix); ok {
+			return uri, true
+		}
+		return process.WellKnownNamespace(prefix)
+	})
+	msg := &ir.Variable{Name: ir.QName{Local: process.VarMsg}, Type: env.Context}
+	env.Variable = func(name ir.QName) *ir.Variable {
+		if name == msg.Name {
+			return msg
+		}
+		return nil
+	}
+	checked, err := xpath.Check(source, env)
+	if static, ok := errors.AsType[*xpath.Error](err); ok {
+		return nil, fmt.Errorf("the expression, at character %d: %w", utf8.RuneCountInString(source[:min(static.Offset, len(source))])+1, err)
+	}
+	return checked, err
+}
+
+// wholeInput is the context, and $msg.
+type wholeInput [1]eval.Item
+
+func (w wholeInput) Context() (eval.Item, error)       { return w[0], nil }
+func (w wholeInput) Variable(int) ([]eval.Item, error) { return w[:], nil }

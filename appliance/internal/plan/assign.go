@@ -1,0 +1,248 @@
+package plan
+
+import (
+	"github.com/sluice/sluice/appliance/internal/doc"
+	"github.com/sluice/sluice/appliance/internal/process"
+	"github.com/sluice/sluice/appliance/internal/xpath/eval"
+	"github.com/sluice/sluice/appliance/internal/xpath/ir"
+)
+
+// assignment is a compiled process.Assignment.
+type assignment struct {
+	slot    int
+	value   *expr
+	literal *message
+	// single says that the value is one node by its form, as with [1] or $item;
+	// variable, that it is a variable, which may hold a part of an array.
+	single, variable bool
+	path             []process.Member
+	which            []*expr // for each member; nil if none has one
+}
+
+// itemName is the name of a JSON value that has none.
+var itemName = doc.Name{Local: "item", Qualified: "item"}
+
+func (c *compiler) assign(s *process.Assign) op {
+	var all []func(*frame) *Fault
+	changesState := false
+	for i := range s.Assignments {
+		all = append(all, c.assignment(&s.Assignments[i]))
+		changesState = changesState || s.Assignments[i].Variable == process.VarState
+	}
+	if changesState {
+		all = append(all, (*frame).saveState)
+	}
+	return func(f *frame) flow {
+		for _, assign := range all {
+			if fault := assign(f); fault != nil {
+				f.scene.state = nil // it may hold changes that were not saved
+				return f.fail(fault)
+			}
+		}
+		return next
+	}
+}
+
+func (c *compiler) assignment(s *process.Assignment) func(*frame) *Fault {
+	a := &assignment{slot: c.slot(s.Variable), value: c.expr(s.Value), path: s.Path}
+	if s.Literal != nil {
+		a.literal = constant(s.Literal.Tree)
+	} else {
+		_, a.variable = s.Value.Variable()
+		a.single = s.Value.IR.Facts().Type.Card&ir.Many == 0
+	}
+	for i, m := range s.Path {
+		if m.Which != nil {
+			a.which = append(a.which, make([]*expr, len(s.Path)-len(a.which))...)
+			a.which[i] = c.expr(m.Which)
+		}
+	}
+	from, copies := s.Copies()
+	switch {
+	case len(s.Path) > 0:
+		return a.setPart
+	case copies:
+		return a.copier(c.slot(from))
+	case a.literal != nil:
+		return func(f *frame) *Fault { return a.setMessage(f, a.literal) }
+	}
+	return a.setWhole
+}
+
+func (a *assignment) copier(from int) func(*frame) *Fault {
+	return func(f *frame) *Fault {
+		f.slots[from].share()
+		v := f.slots[from]
+		if a.slot != slotMsg {
+			f.slots[a.slot] = v
+			return nil
+		}
+		if v.message == nil {
+			v.message = f.asMessage(v.items, a.isArray(v.items))
+		}
+		return a.setMessage(f, v.message)
+	}
+}
+
+func (a *assignment) setMessage(f *frame, m *message) *Fault {
+	if a.slot != slotState {
+		f.slots[a.slot] = value{message: m}
+		return nil
+	}
+	_, fault := f.state() // for its lock and its key
+	f.scene.state = m
+	return fault
+}
+
+func (a *assignment) setWhole(f *frame) *Fault {
+	items, fault := a.value.lasting(f)
+	switch {
+	case fault != nil:
+		return fault
+	case len(items) > 0 && len(items[0].Atom.Text) > f.limits.size:
+		return f.limits.tooLarge()
+	case a.slot == slotMsg || a.slot == slotState:
+		return a.setMessage(f, f.asMessage(items, a.isArray(items)))
+	}
+	f.slots[a.slot] = value{items: items}
+	return nil
+}
+
+// isArray reports whether a value is a JSON array, even if it is one of one.
+func (a *assignment) isArray(items []eval.Item) bool {
+	if len(items) != 1 {
+		return len(items) > 1
+	}
+	tree, n := items[0].Doc, items[0].Node
+	if a.single || tree == nil || n == 0 {
+		return false
+	}
+	parent := tree.Nodes[n].Parent
+	if tree.Nodes[n].Flags&doc.InArray == 0 && tree.Nodes[parent].Flags&doc.IsArray == 0 {
+		return false
+	}
+	if a.variable {
+		for sibling := range tree.Elements(parent) {
+			if sibling != n && tree.Nodes[sibling].Name == tree.Nodes[n].Name {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// edit returns the draft of the variable, and the piece that it stands for.
+func (a *assignment) edit(f *frame) (*draft, int32, *Fault) {
+	var v value
+	var fault *Fault
+	if a.slot == slotState {
+		v.message, fault = f.state()
+	} else {
+		v = f.slots[a.slot]
+	}
+	switch {
+	case fault != nil:
+	case v.message != nil:
+		v.message, fault = f.editable(v.message)
+	case len(v.items) > 0 && v.items[0].Doc != nil && v.items[0].Doc.Kind(v.items[0].Node) <= doc.Element:
+		v.message, v.element = f.asMessage(v.items[:1], false), v.items[0].Node != 0
+	default:
+		v.message = f.emptyMessage()
+	}
+	if fault != nil {
+		return nil, 0, fault
+	}
+	if a.slot == slotState {
+		f.scene.state = v.message
+	} else {
+		f.slots[a.slot] = value{message: v.message, element: v.element}
+	}
+	if d := &v.message.draft; v.element {
+		return d, d.pieces[0].first, nil
+	}
+	return &v.message.draft, 0, nil
+}
+
+func (a *assignment) setPart(f *frame) *Fault {
+	var few [4][]byte
+	keys := few[:0]
+	for _, e := range a.which {
+		var key []byte
+		if e != nil {
+			text, fault := e.text(f)
+			if fault != nil {
+				return fault
+			}
+			key = f.adopt(append(f.room(), text...))
+		}
+		keys = append(keys, key)
+	}
+	var items []eval.Item
+	var fault *Fault
+	if a.literal != nil {
+		items = a.literal.self[:1]
+	} else if items, fault = a.value.items(f); fault != nil {
+		return fault
+	}
+	d, at, fault := a.edit(f)
+	if fault == nil {
+		fault = a.store(d, at, keys, items)
+	}
+	if fault == nil && len(d.text) > f.limits.tree {
+		fault = f.limits.tooLarge()
+	}
+	return fault
+}
+
+// store walks the path from the piece at, making what is missing unless there
+// is nothing to store.
+func (a *assignment) store(d *draft, at int32, keys [][]byte, items []eval.Item) *Fault {
+	for i := range a.path {
+		m, last := &a.path[i], i == len(a.path)-1
+		switch {
+		case m.Attribute && at == 0:
+			return Faultf(Invalid, "only an element can have the attribute @%s", m.Name.Qualified)
+		case m.Attribute:
+			d.setAttribute(at, &m.Name, items)
+			return nil
+		case len(items) == 0:
+			d.expand(at)
+		case m.Name.Local == "" || m.Name == itemName && d.isArray(at):
+			d.enter(at)
+			d.pieces[at].flags = d.pieces[at].flags&doc.InArray | doc.IsArray
+		default:
+			d.enter(at)
+		}
+		name := &m.Name
+		if name.Local == "" {
+			name = &itemName
+		}
+		switch {
+		case last && m.Pick == process.PickFirst:
+			d.replace(at, name, items, a.isArray(items))
+			return nil
+		case last && m.Pick == process.PickNew:
+			for j := range items {
+				d.set(d.appendElement(at, name), &items[j])
+			}
+			return nil
+		}
+		var key []byte
+		if i < len(keys) {
+			key = keys[i]
+		}
+		var fault *Fault
+		if at, fault = d.pick(at, m, name, key, len(items) > 0); at == 0 {
+			return fault
+		}
+	}
+	if len(items) == 0 {
+		d.pieces[at].gone = true
+		return nil
+	}
+	d.set(at, &items[0])
+	if m := &a.path[len(a.path)-1]; m.Pick == process.PickMatch {
+		d.label(at, m.Key, keys[len(a.path)-1])
+	}
+	return nil
+}

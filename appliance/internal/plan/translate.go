@@ -1,0 +1,227 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/rs/zerolog"
+
+	"github.com/sluice/sluice/appliance/internal/diag"
+	"github.com/sluice/sluice/appliance/internal/doc"
+	"github.com/sluice/sluice/appliance/internal/process"
+	"github.com/sluice/sluice/appliance/internal/sandbox"
+	"github.com/sluice/sluice/appliance/internal/schema"
+	"github.com/sluice/sluice/appliance/internal/site"
+	"github.com/sluice/sluice/appliance/internal/translate"
+	"github.com/sluice/sluice/appliance/internal/xpath/atom"
+)
+
+// once opens a file the first time that a step names it, and reports its error
+// at each such step.
+func once[T any](known map[string]opened[T], d *site.Decoder, pos diag.Pos, name string, open func() (T, error)) T {
+	o, ok := known[name]
+	if !ok && name != "" {
+		o.value, o.err = open()
+		known[name] = o
+	}
+	d.ReportAt(pos, o.err)
+	return o.value
+}
+
+// read reads a file of the site, and notes that the plans need it.
+func (s *Set) read(name string) ([]byte, error) {
+	data, err := s.site.Files.Read(name)
+	if err == nil {
+		s.files = s.files.With(name)
+	}
+	return data, err
+}
+
+// Files returns the names of the stylesheets, operators and schemas that have
+// been opened, with those that they include.
+func (s *Set) Files() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.files
+}
+
+func (s *Set) translator(ctx context.Context, d *site.Decoder, step *process.Translate) *translate.Translator {
+	return once(s.translators, d, step.Pos, step.File, func() (*translate.Translator, error) {
+		files := translate.Files{Module: s.read, Data: s.site.Files.Read, Limits: s.limits.doc}
+		return translate.Open(ctx, step.File, translate.Options{Engine: s.options.Engine, Files: files, CacheDir: s.options.CacheDir})
+	})
+}
+
+func (s *Set) schema(d *site.Decoder, pos diag.Pos, name string) *schema.Schema {
+	return once(s.schemas, d, pos, name, func() (*schema.Schema, error) { return schema.Load(name, s.read) })
+}
+
+func checkParams(d *site.Decoder, step *process.Translate, t *translate.Translator) {
+	names, declared := t.Params()
+	for _, p := range step.Params {
+		if declared && p.Value != nil && !slices.Contains(names, p.Name) {
+			d.Warnf(p.Value.Pos, "%s has no parameter %q%s", step.File, p.Name, diag.Suggest(p.Name, names))
+		}
+	}
+}
+
+func (c *compiler) validate(s *process.Validate) op {
+	in, against := c.source(s.In), c.set.schema(c.d, s.Pos, s.Schema)
+	return func(f *frame) flow {
+		tree, fault := in.tree(f)
+		if fault != nil {
+			return f.fail(fault)
+		}
+		if against != nil {
+			if err := against.Validate(tree); err != nil {
+				return f.fail(&Fault{Name: Invalid, Detail: err.Error()})
+			}
+		}
+		return next
+	}
+}
+
+type translation struct {
+	*translate.Translator
+	in     *body
+	as     int
+	place  string
+	params []param
+	// asTree is set if the result's next reader wants a tree.
+	asTree      bool
+	contentType string
+}
+
+func (c *compiler) translate(s *process.Translate) op {
+	t := &translation{Translator: c.set.translator(c.ctx, c.d, s), as: c.slot(s.As), place: s.Place()}
+	if t.Translator == nil {
+		return nil
+	}
+	t.asTree = t.MakesTree() && parsedNext(c.rest, s.As)
+	t.in, t.params = c.body(s.In, new(process.Encoding)), c.params(s.Params)
+	if o := t.Output(); o != nil {
+		if t.contentType = o.MediaType; o.MediaType == "" && o.Method == doc.MethodHTML {
+			t.contentType = "text/html"
+		}
+	}
+	return func(f *frame) flow {
+		m, fault := t.run(f)
+		if fault != nil {
+			return f.fail(fault)
+		}
+		m.contentType = t.contentType
+		f.slots[t.as] = value{message: m}
+		return next
+	}
+}
+
+// parsedNext reports whether the steps that follow may read a variable as a tree.
+func parsedNext(rest []process.Step, name string) bool {
+	for _, step := range rest {
+		if facts := process.FactsOf(step); facts.Parses.Has(name) || facts.Kills.Has(name) {
+			return facts.Parses.Has(name)
+		}
+	}
+	return false
+}
+
+func (t *translation) run(f *frame) (*message, *Fault) {
+	in, fault := t.input(f)
+	if fault != nil {
+		return nil, fault
+	}
+	if !t.asTree {
+		data, err := t.Bytes(f.ctx, f.room(), in)
+		if err != nil {
+			return nil, translationFault(err)
+		}
+		return f.bytesMessage(f.adopt(data)), nil
+	}
+	tree, exact, err := t.Tree(f.ctx, in)
+	if err != nil {
+		return nil, translationFault(err)
+	}
+	m := f.treeMessage(tree)
+	if m.output = t.Output(); exact {
+		return m, nil
+	}
+	data, fault := f.serialize(m)
+	return f.bytesMessage(data), fault
+}
+
+// serialize gives the bytes that a translation would have written for its tree.
+func (f *frame) serialize(m *message) ([]byte, *Fault) {
+	if f.serializer == nil {
+		f.serializer = new(doc.Serializer)
+	}
+	f.serializer.Limit = f.limits.output
+	f.serializer.Reset(f.room(), m.output)
+	m.tree.Walk(0, f.serializer)
+	data, err := f.serializer.Finish()
+	if err != nil {
+		return nil, translationFault(err)
+	}
+	return f.adopt(data), nil
+}
+
+func (t *translation) input(f *frame) (in translate.Input, fault *Fault) {
+	if t.ReadsTree() {
+		in.Tree, fault = t.in.tree(f)
+	} else {
+		in.Data, _, fault = t.in.write(f)
+	}
+	for _, p := range t.params {
+		if fault == nil {
+			in.Params = append(in.Params, translate.Param{Name: p.name})
+			fault = p.pass(f, &in.Params[len(in.Params)-1], in.Tree)
+		}
+	}
+	if t.Logs() {
+		in.Log = func(level sandbox.Level, text string) {
+			parsed, err := zerolog.ParseLevel(level.String())
+			if err != nil {
+				parsed = zerolog.InfoLevel
+			}
+			f.logger(parsed, t.place).Msg(text)
+		}
+	}
+	return in, fault
+}
+
+// pass evaluates a parameter. Nodes stay nodes, except that a setting or a part
+// of $meta is passed as its string, which spares the guest a tree.
+func (p *param) pass(f *frame, to *translate.Param, input *doc.Doc) *Fault {
+	items, fault := p.value.items(f)
+	if to.Doc, to.Value = input, atom.NewString(""); len(items) == 0 {
+		return fault
+	}
+	first := &items[0]
+	switch to.Doc = first.Doc; {
+	case first.Doc == nil:
+		to.Value = first.Clone().Atom
+	case p.ambient && len(items) == 1 && first.Node != 0 && first.Doc.FirstElement(first.Node) == 0:
+		to.Doc, to.Value = nil, atom.NewString(first.String())
+	default:
+		for _, item := range items {
+			if item.Doc != first.Doc {
+				return Faultf(Invalid, "the parameter %s has nodes of several messages", p.name)
+			}
+			to.Nodes = append(to.Nodes, item.Node)
+		}
+	}
+	return nil
+}
+
+func translationFault(err error) *Fault {
+	fault := &Fault{Name: Translate, Detail: err.Error()}
+	if own, ok := errors.AsType[*sandbox.Fault](err); ok && strings.TrimSpace(own.Name) != "" {
+		fault.Name = own.Name
+	} else if limit, ok := errors.AsType[*sandbox.LimitError](err); ok && limit.Limit == sandbox.LimitTime {
+		fault.Name = Timeout
+	} else if errors.Is(err, sandbox.ErrClosed) {
+		fault.Name = Unreachable // its bundle was replaced, and the new one takes the message
+	}
+	return fault
+}

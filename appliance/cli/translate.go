@@ -46,10 +46,12 @@ func (a *app) translateCommand() *cobra.Command {
 	return cmd
 }
 
-// userCache is where commands keep compiled code, or "" if there is no such place.
-func userCache() string {
+// cacheFor is where a file's compiled code is kept between commands. It is "" if
+// there is no such place, or if the file is so small that compiling is as quick.
+func cacheFor(file string) string {
+	const small = 32 << 10
 	dir, err := os.UserCacheDir()
-	if err != nil {
+	if info, missing := os.Stat(file); err != nil || missing != nil || info.Size() < small {
 		return ""
 	}
 	return filepath.Join(dir, "sluice")
@@ -59,7 +61,7 @@ func (a *app) translate(ctx context.Context, file, input string, in translate.In
 	if in.Data, err = a.readInput(nil, input, doc.DefaultSize); err != nil {
 		return err
 	}
-	o := translate.Options{Files: a.localFiles(file), CacheDir: userCache()}
+	o := translate.Options{Files: a.localFiles(file), CacheDir: cacheFor(file)}
 	o.Engine = sandbox.NewEngine(sandbox.Options{CacheDir: o.CacheDir})
 	defer o.Engine.Close()
 	t, err := translate.Open(ctx, filepath.ToSlash(filepath.Clean(file)), o)

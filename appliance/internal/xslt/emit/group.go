@@ -135,7 +135,11 @@ func (m *module) keyIndex(k *sheet.Key) *asm.Func {
 			for _, p := range k.Parts {
 				parts = append(parts, asm.When(g.matches(&p.Match, n, false),
 					g.focusOn(node(n), asm.Int(1), asm.Int(1)).stream(p.Use, false)(func(v value) *asm.Code {
-						return g.call("Index.Add", index.Get(), g.keyValue(k, v), asm.Int(0), n, asm.Bool(true))
+						add := g.call("Index.Add", index.Get(), g.keyValue(k, v), asm.Int(0), n, asm.Bool(true))
+						if k.Text || v.form == textForm {
+							return add
+						}
+						return asm.When(asm.Not(g.call("Item.IsNaN", g.as(v, itemForm))), add) // which equals nothing
 					})))
 			}
 			return statements(parts)

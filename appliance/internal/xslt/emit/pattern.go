@@ -167,14 +167,18 @@ func (g gen) count(e *sheet.Count) *asm.Code {
 		counted := tester(e.Count, func(c *asm.Code) *asm.Code { return g.call("Node.Like", c, n) })
 		starts := tester(e.From, func(*asm.Code) *asm.Code { return asm.Bool(false) })
 		if e.Level == sheet.Any {
-			return g.countAny(n, steady, counted, starts)
+			return asm.Let(g.countAny(n, steady, counted, starts), func(total *asm.Code) *asm.Code {
+				return asm.If(asm.Either(asm.Bool(e.Version1), total), g.as(count(total), seqForm), asm.Const(asm.I64, 0))
+			})
 		}
 		return g.call("Seq.Reverse", g.list(func(body func(value) *asm.Code) *asm.Code {
 			return asm.Block(func(end *asm.Label) *asm.Code {
 				return g.chain(n, "Node.Parent", func(a *asm.Code) *asm.Code {
-					return asm.Seq(
-						asm.When(counted(a), keep(count(g.placeAmongSiblings(a, counted, steady)), body), end.BrIf(asm.Bool(e.Level == sheet.Single))),
-						end.BrIf(starts(a)))
+					number := asm.When(counted(a), keep(count(g.placeAmongSiblings(a, counted, steady)), body), end.BrIf(asm.Bool(e.Level == sheet.Single)))
+					if e.Version1 {
+						return asm.Seq(end.BrIf(starts(a)), number)
+					}
+					return asm.Seq(number, end.BrIf(starts(a)))
 				})
 			})
 		}))
@@ -182,15 +186,12 @@ func (g gen) count(e *sheet.Count) *asm.Code {
 }
 
 func (g gen) countAny(n *asm.Code, steady bool, counted, starts func(*asm.Code) *asm.Code) *asm.Code {
-	total := g.tally(n, g.call("Node.Top", n), steady, counted, func(end *asm.Label, visit func(*asm.Code) *asm.Code) *asm.Code {
+	return g.tally(n, g.call("Node.Top", n), steady, counted, func(end *asm.Label, visit func(*asm.Code) *asm.Code) *asm.Code {
 		c := newLocal(asm.I32)
 		onPath := asm.Either(asm.Eq.Of(c.Get(), n), g.test(ir.NodeTest{Kinds: ir.AnyKind &^ carriedKinds}, c.Get(), ir.AnyKind))
 		return asm.Seq(c.Set(n), asm.Loop(func(again *asm.Label) *asm.Code {
 			return asm.Seq(asm.When(onPath, visit(c.Get()), end.BrIf(starts(c.Get()))),
 				asm.When(g.call("Node.Parent", c.Get()), c.Add(-guest.NodeSize), again.Br()))
 		}))
-	})
-	return asm.Let(total, func(total *asm.Code) *asm.Code {
-		return asm.If(total, g.as(count(total), seqForm), asm.Const(asm.I64, 0))
 	})
 }

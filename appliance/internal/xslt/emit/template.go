@@ -101,10 +101,21 @@ func (g gen) argument(e *sheet.Argument) value {
 	}), f, e.Type}
 }
 
-// apart runs code that sees no tunnelled parameters, and keeps the caller's place.
+// apart runs code that sees nothing of the instructions that led to it, and keeps
+// the caller's place.
 func (g gen) apart(c *asm.Code) *asm.Code {
+	var hidden []*asm.Global
 	if g.Tunnels {
-		c = restoring(asm.Seq(g.tunnel.Set(asm.Int(0)), c), g.tunnel)
+		hidden = append(hidden, g.tunnel)
+	}
+	if g.Ranked {
+		hidden = append(hidden, g.rule, g.mode)
+	}
+	if g.ReadsRegisters {
+		hidden = append(hidden, g.registers[:]...)
+	}
+	for _, v := range hidden {
+		c = restoring(asm.Seq(v.Set(asm.Const(v.Type, 0)), c), v)
 	}
 	return restoring(c, g.helpers.Global("Place"))
 }

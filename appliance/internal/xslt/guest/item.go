@@ -26,6 +26,9 @@ func (i Item) isNumber() bool {
 	return !i.IsNode() && i.Type() >= typeDouble && i.Type() <= typeDecimal
 }
 
+// IsNaN reports whether an atomic item is not-a-number.
+func (i Item) IsNaN() bool { return i.Is(1<<typeDouble|1<<typeFloat) && !IsNumber(i.Float()) }
+
 // Box makes an atomic item.
 //
 //subgo:inline

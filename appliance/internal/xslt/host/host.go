@@ -26,9 +26,9 @@ import (
 
 // Input is what one run is given.
 type Input struct {
-	Doc    *doc.Doc
+	Doc *doc.Doc
 	// Base names the file of Doc for document(); it may be "".
-	Base string
+	Base   string
 	Params []Param
 	// Log takes the text of each xsl:message; it may be nil.
 	Log func(level sandbox.Level, text string)

@@ -229,6 +229,9 @@ func (r *run) number(c call) span {
 		}
 		numbers = append(numbers, n)
 	}
+	if len(numbers) == 0 && c.Version1 {
+		return r.putString("")
+	}
 	size, _ := strconv.Atoi(strings.TrimSpace(c.text(5)))
 	r.staged = lib.FormatNumbers(r.staged[:0], numbers, lib.Numbering{
 		Format: c.text(1), Lang: c.text(2), LetterValue: c.text(3), GroupingSeparator: c.text(4), GroupingSize: size, Ordinal: c.text(6),

@@ -189,8 +189,11 @@ func (t *result) renamed(n *name) *name {
 			return t.intern(doc.NewName(n.URI, b.Prefix, n.Local))
 		}
 	}
-	for i := 1; ; i++ {
-		prefix := "ns_" + strconv.Itoa(i)
+	for i := 0; ; i++ {
+		prefix := "ns" + strconv.Itoa(i)
+		if n.Prefix != "" {
+			prefix = n.Prefix + "_" + strconv.Itoa(i)
+		}
 		if _, at := t.bound(prefix); at < 0 {
 			t.declare(prefix, n.URI)
 			return t.intern(doc.NewName(n.URI, prefix, n.Local))

@@ -15,7 +15,7 @@ type Reader func(name string) ([]byte, error)
 type compiler struct {
 	*Sheet
 	module, data Reader
-	errs []error
+	errs         []error
 
 	reading           []string
 	files, precedence int

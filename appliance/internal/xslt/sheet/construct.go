@@ -2,6 +2,7 @@ package sheet
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -58,23 +59,31 @@ func makeLeaf(kind doc.Kind, name Name, value ir.Expr) ir.Expr {
 }
 
 func (s scope) aliased(n doc.Name) doc.Name {
-	if to, ok := s.aliases[n.URI]; ok {
+	switch to, ok := s.aliases[n.URI]; {
+	case !ok:
+		return n
+	case s.Version1 && to.URI != "" && n.URI != "": // XSLT 1.0 changes only the namespace
+		return doc.NewName(to.URI, n.Prefix, n.Local)
+	default:
 		return doc.NewName(to.URI, to.Prefix, n.Local)
 	}
-	return n
 }
 
 // resultScope returns the namespaces that a literal result element carries.
 func (s scope) resultScope(e *element) (carried Scope) {
 	for _, b := range e.scope {
-		_, isAlias := s.aliases[b.URI]
 		keep := b.URI != "" && b.URI != Namespace && !slices.Contains(e.excluded, b.URI) && !slices.Contains(e.extensions, b.URI)
-		for _, to := range s.aliases {
-			if b.URI != "" && to.URI == b.URI {
-				keep, isAlias = true, false
-			}
+		to, isAlias := s.aliases[b.URI]
+		switch {
+		case s.Version1 && isAlias:
+			b.URI, keep = to.URI, keep && to.URI != ""
+		case s.Version1:
+		case b.URI != "" && slices.ContainsFunc(slices.Collect(maps.Values(s.aliases)), func(to Binding) bool { return to.URI == b.URI }):
+			keep = true
+		case isAlias:
+			keep = false
 		}
-		if keep && !isAlias {
+		if keep {
 			carried = append(carried, b)
 		}
 	}
@@ -87,7 +96,7 @@ func (s scope) literalElement(e *element) ir.Expr {
 		name := a.name
 		if name.URI == Namespace {
 			known := strings.Fields(standardAttributes + " use-attribute-sets inherit-namespaces validation")
-			if !slices.Contains(known, name.Local) && !e.forwards() {
+			if !slices.Contains(known, name.Local) && !e.forwards() && !e.version1() {
 				e.fail("the attribute %s is not supported here", name.Qualified)
 			}
 			continue
@@ -202,9 +211,10 @@ func (s scope) number(e *element) ir.Expr {
 	case !e.has("value"):
 		node := xpath.Coerce(s.exprOr(e, "select", "."), oneNode, "the node of xsl:number", xpath.V2)
 		numbers = forEach(node, &Count{
-			Info:  ir.Info{Type: atoms(ir.Star, atom.Integer), Uses: ir.UsesItem | ir.UsesVariable},
-			Level: Level(e.oneOf("level", "single", "multiple", "any")),
-			Count: s.optionalPattern(e, "count"), From: s.optionalPattern(e, "from"),
+			Info:     ir.Info{Type: atoms(ir.Star, atom.Integer), Uses: ir.UsesItem | ir.UsesVariable},
+			Level:    Level(e.oneOf("level", "single", "multiple", "any")),
+			Version1: e.version1(),
+			Count:    s.optionalPattern(e, "count"), From: s.optionalPattern(e, "from"),
 		})
 	case e.version1():
 		numbers = xpath.Convert(ir.ToNumber, s.expr(e, "value"))

@@ -109,7 +109,8 @@ func (s *site) invoke(f *function, args []ir.Expr) ir.Expr {
 	return &Invoke{Info: info, Function: f.Function, Args: args}
 }
 
-func read(r Register, t ir.Type) ir.Expr {
+func (s *site) register(r Register, t ir.Type) ir.Expr {
+	s.ReadsRegisters = true
 	return &Read{Info: ir.Info{Type: t, Uses: ir.UsesHost}, Register: r}
 }
 
@@ -119,12 +120,12 @@ func xsltFunction(name string) (builtin, bool) {
 	case "current":
 		return builtin{0, 0, (*site).currentItem}, true
 	case "current-group":
-		return builtin{0, 0, func(s *site, _ []ir.Expr) ir.Expr { return read(CurrentGroup, s.group) }}, true
+		return builtin{0, 0, func(s *site, _ []ir.Expr) ir.Expr { return s.register(CurrentGroup, s.group) }}, true
 	case "current-grouping-key":
-		return builtin{0, 0, func(*site, []ir.Expr) ir.Expr { return read(GroupingKey, atoms(ir.Optional, atom.Any)) }}, true
+		return builtin{0, 0, func(s *site, _ []ir.Expr) ir.Expr { return s.register(GroupingKey, atoms(ir.Optional, atom.Any)) }}, true
 	case "regex-group":
 		return builtin{1, 1, func(s *site, args []ir.Expr) ir.Expr {
-			return s.expand("string($b[number($a) + 1])", args[0], read(RegexGroups, atoms(ir.Star, atom.String)))
+			return s.expand("string($b[number($a) + 1])", args[0], s.register(RegexGroups, atoms(ir.Star, atom.String)))
 		}}, true
 	case "key":
 		return builtin{2, 3, (*site).key}, true

@@ -189,6 +189,9 @@ type (
 		ir.Info
 		Level       Level
 		Count, From *Pattern
+		// Version1 counts as libxslt and Xalan do: an ancestor that matches From does
+		// not count, and at any level no match gives 0.
+		Version1 bool
 	}
 	// Try is xsl:try. Catch runs if Body fails.
 	Try struct {

@@ -46,10 +46,14 @@ func (c *compiler) output() {
 			}
 		}
 		c.useCharacterMaps(d.element, nil)
+		if d.version1() && o.Encoding != "" && doc.CheckEncoding(o.Encoding) != nil {
+			o.Encoding = "" // XSLT 1.0 falls back on UTF-8, and the output says so
+		}
 		if err := o.Check(); err != nil {
 			d.fail("%w", err)
 		}
 	}
+	o.FinalNewline = c.Version1 && o.Indent != doc.No // as libxslt ends a document
 }
 
 func (e *element) choice(name, value string) doc.Choice {

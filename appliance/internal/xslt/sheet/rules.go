@@ -18,9 +18,10 @@ type namedTemplate struct {
 
 type rule struct {
 	Rule
-	module   *module
-	priority float64
-	modes    []*Mode // nil for all
+	module      *module
+	priority    float64
+	prioritized bool    // by an attribute
+	modes       []*Mode // nil for all
 }
 
 func (c *compiler) mode(name ir.QName) *Mode {
@@ -90,6 +91,7 @@ func (c *compiler) addRules(d declaration, t *Template) (kinds ir.Kinds) {
 	for _, e := range alternatives(p.Expr) {
 		r := &rule{Rule: Rule{Pattern: Pattern{e, p.Current}, Template: t}, module: d.module, priority: defaultPriority(e), modes: modes}
 		if written, ok := d.attr("priority"); ok {
+			r.prioritized = true
 			var err error
 			if r.priority, err = strconv.ParseFloat(strings.TrimSpace(written), 64); err != nil {
 				d.fail("the priority %q is not a number", written)
@@ -174,6 +176,9 @@ func (c *compiler) rank() {
 	}
 	for i, r := range c.rules {
 		r.Rank, r.ImportsFrom, r.ImportsTo = i+1, firstBelow(r.module.precedence), firstBelow(r.module.lowest)
+		if i > 0 && c.rules[i-1].Template == r.Template && r.prioritized {
+			r.Rank = c.rules[i-1].Rank // the alternatives are one rule
+		}
 		if r.modes == nil {
 			r.modes = c.Modes
 		}

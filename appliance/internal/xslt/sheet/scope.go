@@ -1,12 +1,14 @@
 package sheet
 
 import (
+	"errors"
 	"maps"
 	"strings"
 
 	"github.com/sluice/sluice/appliance/internal/diag"
 	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/xpath"
+	"github.com/sluice/sluice/appliance/internal/xpath/eval"
 	"github.com/sluice/sluice/appliance/internal/xpath/ir"
 )
 
@@ -199,17 +201,33 @@ func (s scope) templateOr(e *element, attribute, otherwise string) ir.Expr {
 
 // useWhen evaluates a use-when attribute, which sees no variables.
 func (c *compiler) useWhen(e *element, source string) bool {
-	env := (&site{scope: c.scope(anyItem), element: e}).env()
+	env := (&site{scope: c.scope(ir.Empty), element: e}).env()
 	env.Version = xpath.V2
-	checked, err := xpath.Check(source, env)
+	holds, err := evaluate(source, env)
 	if err != nil {
 		e.fail("use-when=%q: %w", source, err)
 	}
-	l, ok := toBoolean(checked).(*ir.Literal)
-	if !ok {
-		e.fail("use-when=%q cannot be decided before the stylesheet runs", source)
+	return holds
+}
+
+func evaluate(source string, env *xpath.Env) (bool, error) {
+	checked, err := xpath.Check(source, env)
+	if err != nil {
+		return false, err
 	}
-	return l.Value.Bits != 0
+	program, err := eval.Compile(checked, nil)
+	if err != nil {
+		return false, err
+	}
+	const mostChecks = 10_000
+	checks := 0
+	m := eval.Machine{Check: func() error {
+		if checks++; checks > mostChecks {
+			return errors.New("it takes too long")
+		}
+		return nil
+	}}
+	return m.Bool(program)
 }
 
 // at marks where an expression is written, if it can fail at all.

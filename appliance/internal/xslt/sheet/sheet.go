@@ -23,6 +23,8 @@ type Sheet struct {
 	Ranked bool
 	// Tunnels is set if any parameter is tunnelled.
 	Tunnels bool
+	// ReadsRegisters is set if anything reads a Register.
+	ReadsRegisters bool
 	Static
 	// Sources holds each file that was read, by its name.
 	Sources map[string][]byte

@@ -50,8 +50,16 @@ func (a *app) translateCommand() *cobra.Command {
 // there is no such place, or if the file is so small that compiling is as quick.
 func cacheFor(file string) string {
 	const small = 32 << 10
+	if info, err := os.Stat(file); err != nil || info.Size() < small {
+		return ""
+	}
+	return userCache()
+}
+
+// userCache is where commands keep compiled code, or "" if there is no such place.
+func userCache() string {
 	dir, err := os.UserCacheDir()
-	if info, missing := os.Stat(file); err != nil || missing != nil || info.Size() < small {
+	if err != nil {
 		return ""
 	}
 	return filepath.Join(dir, "sluice")

@@ -1,8 +1,6 @@
 package doc
 
 import (
-	"bytes"
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -23,7 +21,7 @@ const (
 	paragraph  // no line is broken directly inside it
 	headElement
 	metaElement
-	replaced // a meta element that gives way to ours
+	namesType // a meta element with http-equiv="Content-Type"
 )
 
 func htmlElement(name string) htmlTraits {
@@ -64,11 +62,12 @@ func isBooleanAttribute(name string) bool {
 	return false
 }
 
-func isURIAttribute(element, name string) bool {
+func (s *Serializer) isURIAttribute(element, name string) bool {
 	switch name {
-	case "action", "archive", "background", "cite", "classid", "codebase", "data", "datasrc", "href",
-		"longdesc", "profile", "src", "usemap":
+	case "action", "href", "src":
 		return true
+	case "archive", "background", "cite", "classid", "codebase", "data", "datasrc", "longdesc", "profile", "usemap":
+		return !s.likeLibxslt()
 	case "name":
 		return strings.EqualFold(element, "a")
 	}
@@ -77,12 +76,8 @@ func isURIAttribute(element, name string) bool {
 
 func (s *Serializer) htmlAttribute(name string, value []byte) {
 	f, lower := s.top(), strings.ToLower(name)
-	if f.html&metaElement != 0 && lower == "http-equiv" && bytes.EqualFold(bytes.TrimSpace(value), []byte("content-type")) &&
-		s.o.IncludeContentType != No && s.open[len(s.open)-2].html&headElement != 0 {
-		f.html |= replaced
-	}
 	s.write(" ", name)
-	if s.html && isBooleanAttribute(lower) && strings.EqualFold(name, string(value)) {
+	if s.html && isBooleanAttribute(lower) && (strings.EqualFold(name, string(value)) || len(value) == 0 && s.likeLibxslt()) {
 		return
 	}
 	where := inAttribute
@@ -90,46 +85,37 @@ func (s *Serializer) htmlAttribute(name string, value []byte) {
 		where = inHTMLAttribute
 	}
 	s.write(`="`)
-	if s.o.EscapeURIAttributes != No && isURIAttribute(f.name, lower) {
-		s.escapeUnmapped(escapeURI(value), where)
+	start := len(s.out)
+	if s.o.EscapeURIAttributes != No && s.isURIAttribute(f.name, lower) {
+		s.escapeUnmapped(s.escapeURI(value), where)
 	} else {
 		s.escape(value, where)
+	}
+	if f.html&metaElement != 0 {
+		s.noteMetaAttribute(lower, value, start)
 	}
 	s.write(`"`)
 	s.checkLimit()
 }
 
-// escapeURI percent-encodes all but printable ASCII.
-func escapeURI(uri []byte) []byte {
-	if !bytes.ContainsFunc(uri, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return uri
+// escapeURI percent-encodes all but printable ASCII, and for XSLT 1.0 also the
+// ASCII that no URI may have.
+func (s *Serializer) escapeURI(uri []byte) []byte {
+	also := ""
+	if s.likeLibxslt() {
+		also, uri = " \"$[\\]^`{|}", uri[skipSpace(uri, 0):]
+	} else {
+		uri = norm.NFC.Bytes(uri)
 	}
-	var escaped []byte
-	for _, c := range norm.NFC.Bytes(uri) {
-		if c < ' ' || c > '~' {
+	escaped := make([]byte, 0, len(uri))
+	for _, c := range uri {
+		if c < ' ' || c > '~' || strings.IndexByte(also, c) >= 0 {
 			escaped = fmt.Appendf(escaped, "%%%02X", c)
 		} else {
 			escaped = append(escaped, c)
 		}
 	}
 	return escaped
-}
-
-// contentType writes the meta element that names the encoding.
-func (s *Serializer) contentType() {
-	if s.o.IncludeContentType == No {
-		return
-	}
-	s.child(false)
-	head := s.top()
-	prefix := head.name[:len(head.name)-len("head")]
-	s.write("<", prefix, `meta http-equiv="Content-Type" content="`)
-	s.escapeUnmapped([]byte(cmp.Or(s.o.MediaType, "text/html")+"; charset="+cmp.Or(s.o.Encoding, "UTF-8")), inAttribute)
-	if s.write(`"`); !s.html {
-		s.write(" /")
-	}
-	s.write(">")
-	head.lastBlock = true
 }
 
 func (s *Serializer) endHTML() {
@@ -139,8 +125,11 @@ func (s *Serializer) endHTML() {
 		s.write(" /")
 	}
 	s.closeTag()
-	if empty && f.html&headElement != 0 {
-		s.contentType()
+	if empty {
+		s.startContent()
+	}
+	if s.meta.owner == len(s.open) {
+		s.insertContentType()
 	}
 	if f.html&void == 0 || !empty && !s.html {
 		if s.indent {
@@ -150,10 +139,7 @@ func (s *Serializer) endHTML() {
 	}
 	s.open = s.open[:len(s.open)-1]
 	s.top().lastBlock = f.html&block != 0
-	if f.html&replaced != 0 && s.err == nil {
-		s.out = s.out[:f.start]
-		for len(s.breaks) > 0 && s.breaks[len(s.breaks)-1].at >= f.start {
-			s.breaks = s.breaks[:len(s.breaks)-1]
-		}
+	if f.html&namesType != 0 && s.err == nil && s.o.IncludeContentType != No {
+		s.endContentType(f)
 	}
 }

@@ -25,9 +25,7 @@ func (s *Serializer) addBreak(depth int) {
 func (s *Serializer) child(text bool) {
 	if s.inTag {
 		s.closeTag()
-		if s.top().html&headElement != 0 {
-			s.contentType()
-		}
+		s.startContent()
 	}
 	f := s.top()
 	switch {
@@ -50,7 +48,7 @@ func (s *Serializer) child(text bool) {
 // breakAtTop ends the line of the declaration, or of a node beside the root.
 func (s *Serializer) breakAtTop(root *frame, text bool) {
 	first := root.children == 0
-	if !text && (first && s.declared || !first && s.indent && !root.lastText) {
+	if !text && (first && s.declared || !first && s.indent && !s.html && !root.lastText) {
 		s.write("\n")
 	}
 }

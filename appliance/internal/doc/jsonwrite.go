@@ -235,6 +235,13 @@ func (w *jsonWriter) object(n ID) {
 // collect pushes the members of n, and reports whether it has text as well.
 func (w *jsonWriter) collect(n ID) (hasText bool) {
 	d, first := w.d, len(w.members)
+	if d.Nodes[n].End-n > keepNodes {
+		children := 0
+		for range d.Elements(n) {
+			children++
+		}
+		w.members = slices.Grow(w.members, children+children/8) // and the members of each in turn
+	}
 	for c, end := n+1, d.Nodes[n].End; ; c = d.Nodes[c].End {
 		for _, e := range d.emptiesAt(n, c) {
 			w.push(first, 0, e.name)

@@ -58,7 +58,8 @@ type Output struct {
 	// indentation, as libxslt does.
 	FinalNewline bool `json:"final_newline,omitempty"`
 	// DetectXHTML lets an html element in the XHTML namespace choose the
-	// default method, as it does from XSLT 2.0 on.
+	// default method, as it does from XSLT 2.0 on. Without it, HTML's
+	// content-type meta element and URIs are written as libxslt writes them.
 	DetectXHTML bool `json:"detect_xhtml,omitempty"`
 }
 

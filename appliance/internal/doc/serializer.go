@@ -35,14 +35,16 @@ type Serializer struct {
 	// early holds what came before the default method was known.
 	early  []earlyEvent
 	breaks []lineBreak
+	meta   contentTypeMeta
 }
 
 var _ Sink = (*Serializer)(nil)
 
 // frame is an open element.
 type frame struct {
-	name  string
-	start int // where its start tag begins
+	name string
+	// start and content are where its start tag begins and ends.
+	start, content int
 	// breaks is how many line breaks there were at its start.
 	breaks   int
 	children int
@@ -179,6 +181,7 @@ func (s *Serializer) startFormatted(name *Name) {
 	if s.html && name.URI == "" || s.method == MethodXHTML && name.URI == xhtmlNamespace {
 		f.html = htmlElement(name.Local)
 		f.verbatim = f.verbatim || f.html&keepsSpace != 0
+		s.findMetaOwner(f.html)
 	}
 	f.cdata = !s.html && slices.Contains(s.o.CDATASectionElements, ExpandedName{name.URI, name.Local})
 	s.open = append(s.open, f)

@@ -1,0 +1,277 @@
+package trigger
+
+import (
+	"bytes"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/appliance/internal/dispatch"
+	"github.com/sluice/sluice/appliance/internal/plan"
+	"github.com/sluice/sluice/appliance/internal/process"
+	"github.com/sluice/sluice/appliance/internal/store"
+	"github.com/sluice/sluice/appliance/internal/store/dead"
+	"github.com/sluice/sluice/appliance/internal/store/wire"
+)
+
+// item is an input in memory, from the cache to its durable completion.
+type item struct {
+	t       *Trigger
+	feed    *feed
+	next    *item
+	arrival uint64
+
+	receipt    store.Receipt
+	storedAt   int64
+	head, body []byte
+	envelope
+	answer func(*plan.Reply, *plan.Fault)
+
+	decoded, suspect bool
+	// The serial key's states. They and locks change under the trigger's lock.
+	keying, holdsKey, lingering bool
+	locks                       []string
+
+	setup    *setup
+	failures int // that count against retries
+	outages  int
+	pause    time.Duration
+
+	outcome *plan.Outcome
+	users   atomic.Int32 // of the outcome
+	fault   *plan.Fault
+	effects *effects
+	parcel  dispatch.Parcel
+	settled bool
+}
+
+// verdict is what becomes of an item after an attempt.
+type verdict uint8
+
+const (
+	finished  verdict = iota // its completion is ready
+	behindKey                // it waits for its serial key
+	later                    // it runs again after its pause
+)
+
+// attempt decides an item's fate, and prepares its completion if that is it.
+func (w *worker) attempt(it *item) verdict {
+	s := it.setup
+	if fault := w.open(it); fault != nil {
+		return it.fail(fault)
+	}
+	in := w.prepare(it)
+	var keys plan.Keys
+	if it.kind == kindMessage && (s.Key != nil || s.Duplicates != nil || s.Join != nil) {
+		var fault *plan.Fault
+		if keys, fault = s.plan.Keys(in); fault != nil {
+			return it.fail(fault)
+		}
+	}
+	if it.keying {
+		if it.kind == kindMessage || s.Key == nil {
+			it.key = keys.Serial
+		}
+		if !w.t.claimKey(it) {
+			return behindKey
+		}
+	}
+	run, err := w.gate(it, keys)
+	switch {
+	case err != nil && w.t.ctx.Err() != nil:
+		it.discard()
+		return later
+	case err != nil:
+		it.discard()
+		return it.fail(&plan.Fault{Name: dead.Damaged, Detail: err.Error()})
+	case !run:
+		return finished
+	}
+	w.down.Store(nil)
+	it.outcome = s.plan.Run(w.ctx, w, in)
+	return w.weigh(it, in.WillRetry)
+}
+
+// open reads an item's envelope, and says why it must not run, if so.
+func (w *worker) open(it *item) *plan.Fault {
+	t, s := w.t, it.setup
+	if !it.decoded {
+		if err := it.decode(it.head, len(it.body)); err != nil {
+			it.envelope = envelope{meta: plan.Meta{ID: newID(time.Now()), Time: time.Now()}}
+			return &plan.Fault{Name: dead.Damaged, Detail: err.Error()}
+		}
+		it.decoded, it.meta.Redelivered = true, it.meta.Redelivered || it.suspect
+		if it.since == 0 {
+			it.since = it.storedAt
+		}
+	}
+	if it.suspect {
+		if fault := w.isolate(it); fault != nil {
+			return fault
+		}
+	}
+	if s.Expiry > 0 && it.kind < kindTimer && t.env.Store.Now()-it.since > s.Expiry.Milliseconds() {
+		return plan.Faultf(dead.Expired, "not processed within the trigger's expiry of %s", s.Expiry)
+	}
+	return nil
+}
+
+func (w *worker) prepare(it *item) *plan.Input {
+	s, in := it.setup, &w.input
+	*in = plan.Input{Body: it.body, Meta: it.meta, Receive: s.receive(it.origin), Resume: it.resume}
+	in.WillRetry = it.failures < s.Retries && it.answer == nil
+	switch it.kind {
+	case kindTimer:
+		in.Timer = it.name
+	case kindJoined:
+		for _, p := range it.parts {
+			in.Joined = append(in.Joined, plan.Joined{Receive: s.receive(p.origin), Body: in.Body[:p.size:p.size]})
+			in.Body = in.Body[p.size:]
+		}
+		in.Body = nil
+	}
+	return in
+}
+
+// gate applies duplicate detection and joins, and reports whether the plan runs.
+func (w *worker) gate(it *item, keys plan.Keys) (run bool, err error) {
+	s := it.setup
+	if it.kind == kindJoinTimeout {
+		return false, w.timeOutJoin(it)
+	}
+	if it.kind != kindMessage {
+		return true, nil
+	}
+	if s.Duplicates != nil && keys.Duplicate != "" {
+		if first, err := w.firstSeen(it, keyDuplicate+keys.Duplicate, s.Duplicates.Window); !first {
+			return false, err
+		}
+	}
+	switch {
+	case s.Join == nil:
+		return true, nil
+	case s.Join.Mode == process.JoinAll:
+		return false, w.join(it, keys.Join)
+	}
+	w.input.Joined, w.input.Body = []plan.Joined{{Receive: w.input.Receive, Body: it.body}}, nil
+	if s.Join.Mode == process.JoinOnlyOne {
+		return w.firstSeen(it, keyOnlyOne+keys.Join, s.Join.Timeout)
+	}
+	return true, nil
+}
+
+// firstSeen reports whether a key is new, and has it remembered if the instance succeeds.
+func (w *worker) firstSeen(it *item, key string, window time.Duration) (bool, error) {
+	t := w.t
+	if err := w.hold(key); err != nil {
+		return false, err
+	}
+	value, err := t.values.Get(key)
+	if err != nil {
+		return false, err
+	}
+	now, r := t.env.Store.Now(), wire.Read(value)
+	if value != nil && now < r.Int64() && it.round == 0 { // whoever retries a dead letter means it
+		it.affect().duplicate = true
+		return false, nil
+	}
+	until := now + window.Milliseconds()
+	it.write(t.values, key, wire.Int(nil, until))
+	it.setTimer(timer{due: until - until%1000 + 1000, key: key}) // swept a second's worth at a time
+	return true, nil
+}
+
+// weigh turns an outcome into a verdict.
+func (w *worker) weigh(it *item, willRetry bool) verdict {
+	t, s, out := w.t, it.setup, it.outcome
+	switch fault := out.Fault; {
+	case fault == nil:
+	case it.answer == nil && (fault.Name == plan.Unreachable || t.ctx.Err() != nil):
+		return w.park(it, fault)
+	case willRetry:
+		it.failures++
+		it.pause = s.Backoff << min(it.failures-1, 20)
+		if it.pause > s.MaxBackoff || it.pause < s.Backoff {
+			it.pause = s.MaxBackoff
+		}
+		t.log.Warn().Str("id", it.meta.ID).Str("fault", fault.Error()).Int("attempt", it.failures).Str("next_in", it.pause.String()).Msg("an instance failed and will be retried")
+		it.discard()
+		return later
+	default:
+		it.effects = nil // a failed message is no reason to drop its duplicate
+		it.fail(fault)
+	}
+	for _, c := range out.Changes {
+		it.change(c)
+	}
+	for _, p := range out.Failed {
+		e := it.envelope
+		e.kind, e.resume, e.parts, e.meta.ID = kindResumed, p.Resume, nil, newID(time.Now())
+		it.bury(&e, p.Body, p.Fault)
+	}
+	return finished
+}
+
+// change stages one durable value of the plan's, behind the time of its timer.
+func (it *item) change(c plan.Change) {
+	t, key := it.t, keyState+c.Key
+	if c.Value == nil {
+		it.write(t.values, key, nil)
+		return
+	}
+	var wall int64
+	if !c.Due.IsZero() {
+		wall = c.Due.UnixMicro()
+		due := t.env.Store.Now() + time.Until(c.Due).Milliseconds()
+		it.setTimer(timer{due: due - due%16 + 18, key: key, serialKey: it.key, wall: wall})
+	}
+	it.write(t.values, key, append(wire.Int(make([]byte, 0, len(c.Value)+8), wall), c.Value...))
+}
+
+// discard forgets an attempt.
+func (it *item) discard() {
+	if it.outcome != nil {
+		it.outcome.Release()
+	}
+	it.outcome, it.effects, it.fault = nil, nil, nil
+}
+
+// fail makes an item a dead letter, or has its caller told.
+func (it *item) fail(fault *plan.Fault) verdict {
+	copied := *fault
+	copied.Body = bytes.Clone(fault.Body)
+	if it.fault = &copied; it.answer == nil {
+		it.bury(&it.envelope, it.body, fault)
+	} else {
+		it.t.log.Warn().Str("id", it.meta.ID).Str("fault", fault.Name).Str("step", fault.Step).Str("detail", fault.Detail).Msg("a request failed")
+	}
+	return finished
+}
+
+func (it *item) bury(e *envelope, body []byte, fault *plan.Fault) {
+	letter := it.t.letter(e, body, fault)
+	if !it.decoded {
+		letter.Head = it.head // a newer Sluice may be able to read it
+	}
+	it.t.logDead(&letter)
+	if e.kind == kindMessage {
+		it.t.inform(it.setup, e, body, fault)
+	}
+	it.affect().letters = append(it.affect().letters, letter)
+}
+
+func (t *Trigger) letter(e *envelope, body []byte, fault *plan.Fault) dead.Letter {
+	retried := *e
+	retried.round, retried.since, retried.meta.Redelivered = e.round+1, 0, true
+	return dead.Letter{
+		ID: e.meta.ID, Target: e.source(), Fault: fault.Name, Step: fault.Step, Detail: fault.Detail, Status: fault.Status,
+		Answer: string(fault.Body), Queue: t.main.queue.Name(), Head: retried.encode(nil), Body: body,
+	}
+}
+
+func (t *Trigger) logDead(l *dead.Letter) {
+	event := t.log.Error().Str("id", l.ID).Str("from", l.Target).Str("fault", l.Fault)
+	if l.Step != "" {
+		event = event.Str("step", l.Step)
+	}
+	event.Str("detail", l.Detail).Msg("a message became a dead letter")
+}

@@ -6,7 +6,14 @@ import "github.com/spf13/cobra"
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.compileCommand(),
+		a.deadCommand(),
 		a.evalCommand(),
+		a.messageCommand(),
+		a.pauseCommand(),
+		a.resumeCommand(),
+		a.ruleCommand(),
+		a.runCommand(),
+		a.statusCommand(),
 		a.testCommand(),
 		a.translateCommand(),
 		a.tryCommand(),

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/appliance/internal/dispatch"
+	"github.com/sluice/sluice/appliance/internal/node"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "status SITE",
+		Short:   "Show the queues, rates and receivers of a running appliance",
+		Example: "  sluice status gateway\n  sluice status gateway --json",
+		Args:    arguments("SITE"),
+	}
+	s := a.steer(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		status, err := ask(cmd, args[0], node.OpStatus, node.Nothing{})
+		if err != nil {
+			return err
+		}
+		return show(s, status, func() error { return s.printStatus(status) })
+	}
+	return cmd
+}
+
+func (s *steering) printStatus(status node.Status) error {
+	state := "ready"
+	switch {
+	case status.Store.DiskFull:
+		state = "disk full"
+	case !status.Ready:
+		state = "waiting for its sources"
+	}
+	fmt.Fprintf(s.stdout, "%s: %s, up %s, %d threads, store %s of %s\n\n",
+		status.Device, state, age(status.UptimeSeconds), status.Threads, byteSize(status.Store.Bytes), byteSize(status.Store.Quota))
+
+	rows := [][]string{{"PROCESS", "STATE", "QUEUED", "PARKED", "JOINING", "RUNNING", "DONE", "RATE", "LATENCY", "OLDEST", "DEAD", "DROPPED"}}
+	for _, p := range status.Processes {
+		rows = append(rows, []string{
+			p.Name, p.State, count(p.Queued), count(p.Parked), count(p.Joining), against(p.Running, p.Sizes.Threads),
+			count(p.Total), rate(p.Flow), latency(p.Flow), age(p.OldestSeconds), count(p.Dead), count(p.Dropped),
+		})
+	}
+	if err := s.table(rows); err != nil || len(status.Receivers) == 0 {
+		return err
+	}
+	fmt.Fprintln(s.stdout)
+	rows = [][]string{{"RECEIVER", "STATE", "QUEUED", "DELIVERING", "DONE", "RATE", "LATENCY", "OLDEST", "ERROR"}}
+	for _, r := range status.Receivers {
+		rows = append(rows, []string{
+			r.Name, r.State, count(r.Queued), against(r.Delivering, r.Limit), count(r.Total), rate(r.Flow), latency(r.Flow), age(r.OldestSeconds), r.Error,
+		})
+		for _, i := range r.Interfaces {
+			if i.Limit != r.Limit {
+				rows = append(rows, []string{r.Name + "/" + i.Interface, "", "", against(i.Delivering, i.Limit), "", "", "", "", ""})
+			}
+		}
+	}
+	return s.table(rows)
+}
+
+func against(used, limit int) string {
+	if limit == 0 {
+		return count(used)
+	}
+	return count(used) + "/" + count(limit)
+}
+
+func rate(f dispatch.Flow) string { return fmt.Sprintf("%.1f/s", f.Rate) }
+
+func latency(f dispatch.Flow) string {
+	if f.Rate == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%.1fms", f.LatencyMS)
+}

@@ -10,7 +10,7 @@ ARGS    ?=
 CASES   ?= $(wildcard ../shared/cases)
 DEMO    := firmware-config/demo
 
-.PHONY: build slim ops test lint reference demo bench cross cross-test conformance clean
+.PHONY: build slim ops test lint reference demo bench crashtest crashtest-short loadtest cross cross-test conformance clean
 
 build:
 	$(BUILD) -tags '$(TAGS)' -o bin/sluice ./cmd/sluice
@@ -47,6 +47,17 @@ bench: build
 
 conformance: build
 	$(GO) run ./tools/conformance -cases '$(CASES)' $(ARGS)
+
+# Kills the appliance 200 times under load, and once amid 100,000 orders; needs mosquitto.
+crashtest: build
+	$(GO) run ./tools/crashtest $(ARGS)
+
+crashtest-short: build
+	$(GO) run ./tools/crashtest -kills 20 -orders 3000 $(ARGS)
+
+# The cost of a message, a backlog of a million, and the thread budget; needs mosquitto.
+loadtest: build
+	$(GO) run ./tools/loadtest $(ARGS)
 
 cross:
 	GOOS=linux GOARCH=amd64 $(BUILD) -tags '$(TAGS)' -o bin/sluice-linux-amd64 ./cmd/sluice

@@ -1,0 +1,102 @@
+package appliance
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Kill ends the appliance as kill -9 does.
+func (a *Appliance) Kill() {
+	_ = a.cmd.Process.Kill() // it may have ended already
+	<-a.exited
+}
+
+// Usage is what Linux says of a running appliance. Sizes are in bytes.
+type Usage struct {
+	CPU                     time.Duration
+	RSS, PeakRSS, Anonymous int64
+	Threads                 int64
+	// Written is what it has caused to be written to the disk.
+	Written int64
+}
+
+// Usage reads the appliance's figures. Those that cannot be read are 0.
+func (a *Appliance) Usage() Usage {
+	dir := "/proc/" + strconv.Itoa(a.cmd.Process.Pid)
+	fields := map[string]int64{}
+	for _, name := range []string{"/status", "/io"} {
+		text, _ := os.ReadFile(dir + name)
+		for line := range strings.Lines(string(text)) {
+			if words := strings.Fields(line); len(words) > 1 {
+				fields[words[0]], _ = strconv.ParseInt(words[1], 10, 64)
+			}
+		}
+	}
+	u := Usage{RSS: fields["VmRSS:"] << 10, PeakRSS: fields["VmHWM:"] << 10, Anonymous: fields["RssAnon:"] << 10, Threads: fields["Threads:"], Written: fields["write_bytes:"]}
+	threads, _ := filepath.Glob(dir + "/task/*/schedstat")
+	for _, name := range threads {
+		var ran time.Duration
+		text, _ := os.ReadFile(name)
+		_, _ = fmt.Sscan(string(text), &ran)
+		u.CPU += ran
+	}
+	return u
+}
+
+// Status is the part of "sluice status --json" that the tools read.
+type Status struct {
+	Store struct {
+		Bytes, Syncs int64
+		SyncSeconds  float64 `json:"sync_seconds"`
+	}
+	Processes []struct {
+		Name                 string
+		Queued, Parked, Dead int64
+	}
+	Receivers []struct{ Queued int64 }
+}
+
+// Status asks the appliance for its state.
+func (a *Appliance) Status() (s Status, err error) {
+	out, err := exec.Command(a.cmd.Path, "status", a.cmd.Args[2], "--json").Output()
+	if err != nil {
+		return s, fmt.Errorf("sluice status: %w", err)
+	}
+	err = json.Unmarshal(out, &s)
+	return s, err
+}
+
+// WriteSite writes files, by their paths in a site.
+func WriteSite(dir string, files map[string]string) error {
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Await waits until progress reaches a goal. It gives up once that has not
+// moved for a minute.
+func Await(goal int64, progress func() int64) error {
+	for last, moved := int64(-1), time.Now(); ; time.Sleep(5 * time.Millisecond) {
+		switch now := progress(); {
+		case now >= goal:
+			return nil
+		case now != last:
+			last, moved = now, time.Now()
+		case time.Since(moved) > time.Minute:
+			return fmt.Errorf("stuck at %d of %d", now, goal)
+		}
+	}
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/tools/internal/appliance"
+)
+
+// reading filters, renames and scales 200-byte JSON readings, at QoS 1 in and out.
+func (b *bench) reading() error {
+	count := cmp.Or(b.count, 200_000)
+	a, ready, err := b.start(map[string]string{
+		"sluice.yaml": fmt.Sprintf("device: loadtest\nconnections: {plant: {url: %q}}\n", b.broker.URL),
+		"processes/readings.yaml": `name: readings
+receive: {from: plant, topic: in}
+trigger: ` + b.trigger + `
+steps:
+  - filter: /quality = 'good'
+  - assign: {$out/sensor: /id, $out/sequence: /seq, $out/celsius: /temp_dC div 10}
+  - send: {to: plant, topic: out, format: json}
+    in: out
+`,
+	}, os.Stderr)
+	if err != nil {
+		return err
+	}
+	defer a.Kill()
+	time.Sleep(time.Second)
+	before, began := a.Usage(), time.Now()
+	pad := strings.Repeat("x", 125)
+	err = b.broker.Flood(count, 5000, b.arrived.Load, func(n int64) (string, []byte) {
+		return "in", fmt.Appendf(nil, `{"id":"press-07","seq":%7d,"temp_dC":215,"quality":"good","note":"%s"}`, n, pad)
+	})
+	if err = errors.Join(err, appliance.Await(count, b.arrived.Load)); err != nil {
+		return err
+	}
+	took, after, n := time.Since(began), a.Usage(), float64(count)
+	status, err := a.Status()
+	fmt.Printf("reading: ready in %s, with %.1f MiB of RSS\n", ready, mib(before.RSS))
+	fmt.Printf("  %d messages: %.0f a second, %.1f µs of CPU and %.0f bytes written each, %.1f MiB of RSS at most\n",
+		count, n/took.Seconds(), float64((after.CPU-before.CPU).Microseconds())/n, float64(after.Written-before.Written)/n, mib(after.PeakRSS))
+	if syncs := float64(status.Store.Syncs); syncs > 0 {
+		fmt.Printf("  %.1f messages to a sync of %.2f ms\n", n/syncs, status.Store.SyncSeconds*1000/syncs)
+	}
+
+	const rest = 5 * time.Second
+	time.Sleep(rest) // for the disk space to be given back
+	before = a.Usage()
+	time.Sleep(rest)
+	after = a.Usage()
+	fmt.Printf("  idle afterwards: %.2f%% of a core, %d bytes written, %.1f MiB of RSS\n", 100*(after.CPU-before.CPU).Seconds()/rest.Seconds(), after.Written-before.Written, mib(after.RSS))
+	return err
+}

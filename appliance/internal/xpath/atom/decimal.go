@@ -21,6 +21,8 @@ type decimal struct {
 	small int64
 	large *big.Int
 	scale int
+	// whole is set if it was unpacked from an xs:integer.
+	whole bool
 }
 
 // parseDecimal reads XML Schema's form of a decimal.
@@ -64,7 +66,7 @@ func allDigits(s string) bool {
 // decimalOf unpacks an integer or a decimal.
 func decimalOf(v Value) decimal {
 	if v.Type != Decimal {
-		return decimal{small: v.Int()}
+		return decimal{small: v.Int(), whole: true}
 	}
 	var d decimal
 	if point := strings.IndexByte(v.Text, '.'); point >= 0 {
@@ -237,11 +239,21 @@ func (d decimal) arith(op Op, e decimal) decimal {
 	return result
 }
 
+// leastScale is the scale of a decimal without trailing zeros: -3 for 1000.0.
+// Counting a quotient's digits from it gives the same ones as Saxon.
+func (d decimal) leastScale() int {
+	if d.whole {
+		return 0
+	}
+	digits := d.big().String()
+	return d.scale - (len(digits) - len(strings.TrimRight(digits, "0")))
+}
+
 func (d decimal) divide(e decimal) decimal {
 	const quick = 6 // a quotient that ends within so many digits needs no big numbers
 	if n := d.widen(max(d.scale, e.scale) + quick); n.large == nil && e.large == nil && e.small > 0 && n.small%e.small == 0 {
 		return decimal{small: n.small / e.small, scale: n.scale - e.scale}
 	}
-	scale := divisionScale + max(0, d.scale-e.scale)
+	scale := max(d.scale, divisionScale+max(0, d.leastScale()-e.leastScale()))
 	return decimal{large: quotient(d.widen(scale+e.scale).big(), e.big(), halfDown), scale: scale}
 }

@@ -92,7 +92,7 @@ func (k marker) append(out []byte, m atom.Moment) []byte {
 		return k.appendZone(out, m)
 	case k.letter == 'f':
 		return k.appendFraction(out, m.Clock.Nanosecond())
-	case k.letter == 'P' && k.most > 0:
+	case k.letter == 'P' && k.most > 0 && k.most < len("a.m."):
 		return k.appendName(out, []string{"Am", "Pm"}[m.Clock.Hour()/12])
 	case k.letter == 'P':
 		return k.appendName(out, []string{"A.M.", "P.M."}[m.Clock.Hour()/12])
@@ -115,15 +115,16 @@ func (k marker) append(out []byte, m atom.Moment) []byte {
 }
 
 func (k marker) appendName(out []byte, name string) []byte {
+	if k.most > 0 && len(name) > k.most {
+		usual := cmp.Or(map[string]int{"Monday": 3, "Tuesday": 4, "Wednesday": 4, "Thursday": 5, "Friday": 3, "Saturday": 3, "Sunday": 3}[name], k.most)
+		name = strings.Replace(name, "Wedn", "Weds", 1)[:min(usual, k.most)]
+	}
 	switch k.format {
 	case "N":
 		name = strings.ToUpper(name)
 	case "Nn":
 	default:
 		name = strings.ToLower(name)
-	}
-	if k.most > 0 && len(name) > k.most {
-		name = name[:max(k.least, min(k.most, 3))] // the usual abbreviation
 	}
 	return fmt.Appendf(out, "%-*s", k.least, name)
 }
@@ -174,6 +175,8 @@ func (k marker) appendZone(out []byte, m atom.Moment) []byte {
 		return append(out, "YXWVUTSRQPONZABCDEFGHIKLM"[12+m.Zone/60])
 	case k.traditional && m.Zone == 0:
 		return append(out, 'Z')
+	case k.format == "N" && m.Zone == 0:
+		return append(out, "GMT"...)
 	case k.letter == 'z':
 		out = append(out, "GMT"...)
 	}
@@ -185,7 +188,9 @@ func (k marker) appendZone(out []byte, m atom.Moment) []byte {
 	format := k.format
 	style := parseStyle(format)
 	if style.zero == 0 || format == "" {
-		format, style = "01:01", parseStyle("01")
+		if format, style = "01:01", parseStyle("01"); k.most > 0 && k.most < len(format) {
+			format = "01"
+		}
 	}
 	if at := strings.IndexFunc(format, func(r rune) bool { return !unicode.IsDigit(r) && r != '#' }); at > 0 {
 		separator, _ := utf8.DecodeRuneInString(format[at:])

@@ -95,7 +95,8 @@ func TestFormatNumbers(t *testing.T) {
 		{Numbering{Format: "0001", GroupingSeparator: " ", GroupingSize: 3}, []int64{12}, "0 012"},
 		{Numbering{Format: "०१"}, []int64{7}, "०७"},
 		{Numbering{Format: "α"}, []int64{3}, "γ"},
-		{Numbering{Format: "①"}, []int64{20, 21}, "⑳.21"},
+		{Numbering{Format: "①"}, []int64{20, 21, 51}, "⑳.㉑.51"},
+		{Numbering{Format: "一"}, []int64{18, 12025}, "十八.一万二千二十五"},
 		{Numbering{Format: "1", Ordinal: "yes"}, []int64{1, 12, 103}, "1st.12th.103rd"},
 		{Numbering{Format: "Ww", Ordinal: "yes"}, []int64{40, 2012}, "Fortieth.Two Thousand and Twelfth"},
 	} {

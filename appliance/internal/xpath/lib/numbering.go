@@ -2,7 +2,6 @@ package lib
 
 import (
 	"cmp"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -122,9 +121,13 @@ func (s numeral) append(dst []byte, n int64) []byte {
 	case s.zero != 0 || n < 0:
 	case s.token == "w" || s.token == "W" || s.token == "Ww":
 		return append(dst, inCase(words(n, s.ordinal), s.token)...)
+	case s.token == "一":
+		return append(dst, kanji(n)...)
+	case s.token == "①" && n <= 50:
+		return utf8.AppendRune(dst, circled(rune(n)))
 	case size != len(s.token) || n == 0:
 	case (first == 'i' || first == 'I') && s.letterValue != "alphabetic":
-		if n < 4000 {
+		if n < 10000 {
 			return append(dst, inCase(roman(n), s.token)...)
 		}
 	case (first == 'α' || first == 'Α') && s.letterValue == "traditional" && n < 1000:
@@ -160,129 +163,4 @@ func (s numeral) appendDecimal(dst []byte, n int64) []byte {
 		return append(dst, [...]string{"st", "nd", "rd"}[last%10-1]...)
 	}
 	return append(dst, "th"...)
-}
-
-// inCase puts text, which is in title or lower case, into the case of a token.
-func inCase(text, token string) string {
-	switch token {
-	case strings.ToLower(token):
-		return strings.ToLower(text)
-	case strings.ToUpper(token):
-		return strings.ToUpper(text)
-	}
-	return text
-}
-
-// alphabet returns the symbols that start with first, and whether they go on in pairs.
-func alphabet(first rune) (symbols []rune, repeats bool) {
-	for _, letters := range [...]string{
-		"abcdefghijklmnopqrstuvwxyz", "ABCDEFGHIJKLMNOPQRSTUVWXYZ",
-		"αβγδεζηθικλμνξοπρςστυφχψω", "ΑΒΓΔΕΖΗΘΙΚΛΜΝΞΟΠΡΣΤΥΦΧΨΩ",
-		"абвгдежзиклмнопрстуфхцчшщыэюя", "АБВГДЕЖЗИКЛМНОПРСТУФХЦЧШЩЫЭЮЯ", "אבגדהוזחטיכלמנסעפצקרשת",
-		"アイウエオカキクケコサシスセソタチツテトナニヌネノハヒフヘホマミムメモヤユヨラリルレロワヰヱヲン",
-		"イロハニホヘトチリヌルヲワカヨタレソツネナラムウヰノオクヤマケフコエテアサキユメミシヱヒモセス",
-		"あいうえおかきくけこさしすせそたちつてとなにぬねのはひふへほまみむめもやゆよらりるれろわゐゑをん",
-		"いろはにほへとちりぬるをわかよたれそつねならむうゐのおくやまけふこえてあさきゆめみしゑひもせす",
-	} {
-		if strings.HasPrefix(letters, string(first)) {
-			return []rune(letters), true
-		}
-	}
-	count := rune(0)
-	switch {
-	case first < utf8.RuneSelf && unicode.IsLetter(first):
-		repeats = true
-		count = 'z' - unicode.ToLower(first) + 1
-	case strings.ContainsRune("①⑴⒈", first):
-		count = 20
-	case strings.ContainsRune("❶➀➊⓵㈠㊀", first):
-		count = 10
-	}
-	for i := range count {
-		symbols = append(symbols, first+i)
-	}
-	return symbols, repeats && count > 1
-}
-
-func appendAlphabetic(dst []byte, n int64, symbols []rune) []byte {
-	var text []rune
-	for base := int64(len(symbols)); n > 0; n = (n - 1) / base {
-		text = append(text, symbols[(n-1)%base])
-	}
-	slices.Reverse(text)
-	return append(dst, string(text)...)
-}
-
-func roman(n int64) string {
-	var b strings.Builder
-	symbols := strings.Fields("m cm d cd c xc l xl x ix v iv i")
-	for i, value := range [...]int64{1000, 900, 500, 400, 100, 90, 50, 40, 10, 9, 5, 4, 1} {
-		for ; n >= value; n -= value {
-			b.WriteString(symbols[i])
-		}
-	}
-	return b.String()
-}
-
-// greek writes a number below 1000 in Ionic numerals.
-func greek(n int64) string {
-	var text []rune
-	for _, place := range [...]string{"αβγδεϛζηθ", "ικλμνξοπϟ", "ρστυφχψωϡ"} {
-		if n%10 > 0 {
-			text = slices.Insert(text, 0, []rune(place)[n%10-1])
-		}
-		n /= 10
-	}
-	return string(text)
-}
-
-// words spells a number in English, in title case.
-func words(n int64, ordinal bool) string {
-	text := cardinal(n)
-	if !ordinal {
-		return text
-	}
-	for _, pair := range [...][2]string{
-		{"One", "First"}, {"Two", "Second"}, {"Three", "Third"}, {"Five", "Fifth"}, {"Eight", "Eighth"},
-		{"Nine", "Ninth"}, {"Twelve", "Twelfth"}, {"ty", "tieth"},
-	} {
-		if stem, ok := strings.CutSuffix(text, pair[0]); ok {
-			text = stem + pair[1]
-			break
-		}
-	}
-	if text == cardinal(n) {
-		text += "th"
-	}
-	if space := strings.LastIndexByte(text, ' '); n%100 > 20 && n%10 != 0 {
-		text = text[:space] + "-" + text[space+1:]
-	}
-	return text
-}
-
-func cardinal(n int64) string {
-	if n < 20 {
-		return strings.Fields(`Zero One Two Three Four Five Six Seven Eight Nine Ten
-			Eleven Twelve Thirteen Fourteen Fifteen Sixteen Seventeen Eighteen Nineteen`)[n]
-	}
-	var head string
-	unit, joint := int64(10), " "
-	if n < 100 {
-		head = strings.Fields("Twenty Thirty Forty Fifty Sixty Seventy Eighty Ninety")[n/10-2]
-	} else {
-		name := "Hundred"
-		unit = 100
-		for i, size := range [...]int64{1e3, 1e6, 1e9, 1e12} {
-			if n >= size {
-				unit, name = size, [...]string{"Thousand", "Million", "Billion", "Trillion"}[i]
-			}
-		}
-		if head = cardinal(n/unit) + " " + name; n%unit < 100 {
-			joint = " and "
-		}
-	}
-	if n%unit == 0 {
-		return head
-	}
-	return head + joint + cardinal(n%unit)
 }

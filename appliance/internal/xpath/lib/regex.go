@@ -26,6 +26,7 @@ type Regex struct {
 	backtracker *regexp2.Regexp // only where linear cannot serve
 	cost        int64           // of one byte of input
 	literal     bool            // the flag q
+	atLineStart bool            // the flag m, and a leading ^
 	// MatchesEmpty is set if it matches "", which only matches() allows.
 	MatchesEmpty bool
 }
@@ -44,6 +45,7 @@ func CompileRegex(pattern, flags string) (*Regex, error) {
 		return nil, atom.Errorf("FORX0002", "bad regular expression %s: %v", atom.Quote(pattern), err)
 	}
 	r := &Regex{cost: int64(4 + len(pattern)/4), literal: strings.Contains(flags, "q")}
+	r.atLineStart = strings.HasPrefix(source, "(?m:^)") && !strings.Contains(pattern, "|")
 	if r.linear, err = regexp.Compile(source); err != nil {
 		if r.backtracker, err = regexp2.Compile(source); err != nil {
 			return nil, atom.Errorf("FORX0002", "the regular expression %s is too complex", atom.Quote(pattern))
@@ -71,6 +73,10 @@ func (r *Regex) Matches(c *Context, s string) (bool, error) {
 	}
 	if err := c.charge(r.cost * int64(len(s))); err != nil {
 		return false, err
+	}
+	if r.atLineStart && strings.HasSuffix(s, "\n") { // in XPath no line starts after a final newline
+		at := r.linear.FindStringIndex(s)
+		return at != nil && at[0] < len(s), nil
 	}
 	return r.linear.MatchString(s), nil
 }

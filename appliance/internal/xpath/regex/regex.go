@@ -16,6 +16,8 @@ import (
 const (
 	maxDepth  = 200
 	maxOutput = 4 << 20
+	// maxRanges bounds the work on classes, since a pattern may come from a message.
+	maxRanges = 1 << 21
 	// maxRepeat is the most that Go allows for a count, and for the product of nested ones.
 	maxRepeat = 1000
 )
@@ -36,6 +38,9 @@ func Schema(pattern string) (string, error) {
 func XPath(pattern, flags string) (string, error) {
 	if strings.Trim(flags, "smixq") != "" {
 		return "", fmt.Errorf("bad flags %s: %w", atom.Quote(flags), ErrFlags)
+	}
+	if len(pattern) > maxOutput/16 {
+		return "", errors.New("it is too large")
 	}
 	t := &translator{rest: pattern, flags: flags}
 	if t.has('q') {
@@ -77,6 +82,7 @@ type translator struct {
 	flags  string
 	closed []bool // for each group so far
 	depth  int
+	ranges int
 	err    error
 }
 
@@ -298,6 +304,9 @@ func (t *translator) class() set {
 			break
 		}
 		s = append(s, t.classPart()...).merged()
+		if t.ranges += len(s); t.ranges > maxRanges {
+			t.fail("it is too large")
+		}
 	}
 	if t.depth--; negate {
 		s = s.negated()

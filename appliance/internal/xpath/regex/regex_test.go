@@ -57,6 +57,7 @@ func TestXPathFlags(t *testing.T) {
 func TestBadPatterns(t *testing.T) {
 	for _, pattern := range []string{
 		`(`, `)`, `[`, `[]`, `[z-a]`, `*`, `a**`, `a{2,1}`, `a{`, `\b`, `\`, `\1`, `(a\1)`, `\p{Foo}`, `(?=a)`, strings.Repeat("(", 1000),
+		"[" + strings.Repeat(`\w`, 100_000) + "]", strings.Repeat("a", 1<<20),
 	} {
 		if _, err := XPath(pattern, ""); err == nil {
 			t.Errorf("%.20s was accepted", pattern)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"log/slog"
 	"time"
 
 	paho "github.com/eclipse/paho.mqtt.golang"
@@ -28,7 +29,7 @@ type stream struct {
 
 func (s stream) run(ctx context.Context, broker string, count int) error {
 	fmt.Printf("\n%s\n", s.title)
-	client := paho.NewClient(paho.NewClientOptions().AddBroker("tcp://" + broker).SetClientID("demo-" + s.noun))
+	client := paho.NewClient(paho.NewClientOptions().AddBroker("tcp://" + broker).SetClientID("demo-" + s.noun).SetLogger(slog.New(slog.DiscardHandler)))
 	if err := await(ctx, client.Connect()); err != nil {
 		return err
 	}

@@ -5,7 +5,7 @@ tests:
     expect:
       sends:
         - params: {key: 27, name: L'Atelier Müller, segment: MACHINERY}
-        - params: {key: 4500020001, customer: 27, total: 69.85, date: 2026-03-12, priority: 3-MEDIUM}
+        - params: {key: 4500020001, customer: 27, total: 69.85, date: "2026-03-12", priority: 3-MEDIUM}
         - params: {order: 4500020001, number: 10, part: BOLT-M8, quantity: 40, price: 10.00}
         - params: {order: 4500020001, number: 20, part: HINGE-90, quantity: 3, price: 59.85}
 

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/appliance/internal/diag"
+	"github.com/sluice/sluice/appliance/internal/logging"
+	"github.com/sluice/sluice/appliance/internal/node"
+	"github.com/sluice/sluice/appliance/internal/plan"
+	"github.com/sluice/sluice/appliance/internal/plan/rehearsal"
+	"github.com/sluice/sluice/appliance/internal/site"
+)
+
+func (a *app) checkCommand() *cobra.Command {
+	var strict bool
+	cmd := &cobra.Command{
+		Use:     "check SITE",
+		Short:   "Report every error in a site, and warn of the usual traps",
+		Example: "  sluice check gateway\n  sluice check gateway --strict",
+		Args:    arguments("SITE"),
+		RunE:    func(cmd *cobra.Command, args []string) error { return a.check(cmd.Context(), args[0], strict) },
+	}
+	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
+	return cmd
+}
+
+func (a *app) check(ctx context.Context, dir string, strict bool) error {
+	var d site.Decoder
+	declared, processes := node.SiteOptions(), 0
+	s := site.Load(&d, dir, declared)
+	if s != nil {
+		set := plan.Load(ctx, &d, s, plan.Options{Kinds: declared.Kinds, CacheDir: userCache()})
+		defer set.Close()
+		rehearsal.Load(&d, s).Check(&d, set)
+		if processes = len(set.Plans); processes == 0 && d.Faults() == 0 {
+			d.Warnf(diag.Pos{File: dir}, "the site has no processes; they go in processes/*.yaml")
+		}
+	}
+	faults, warnings := d.Errors(), d.Warnings()
+	for _, e := range faults {
+		fmt.Fprintln(a.stderr, logging.Printable(e.Error()))
+	}
+	for _, w := range warnings {
+		fmt.Fprintln(a.stderr, logging.Printable(diag.Errorf(w.Pos, "warning: %w", w.Err).Error()))
+	}
+	if len(faults) > 0 || strict && len(warnings) > 0 {
+		return fmt.Errorf("%s, %s", counted(len(faults), "error", "errors"), counted(len(warnings), "warning", "warnings"))
+	}
+	_, err := fmt.Fprintf(a.stdout, "ok: %s, %s\n", counted(processes, "process", "processes"), counted(len(s.Connections), "connection", "connections"))
+	return err
+}
+
+func counted(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return strconv.Itoa(n) + " " + many
+}

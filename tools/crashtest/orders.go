@@ -34,7 +34,7 @@ func (t *trial) orderSite(demo string) (*numberedOrder, error) {
 	if id == nil {
 		return nil, errors.New("the demo's order has no number")
 	}
-	return &numberedOrder{texts[0], bytes.TrimSpace(texts[1]), id[1]}, appliance.WriteSite(t.site, map[string]string{
+	return &numberedOrder{texts[0], texts[1], id[1]}, appliance.WriteSite(t.site, map[string]string{
 		"sluice.yaml": fmt.Sprintf("device: crashtest\nconnections: {plant: {url: %q}}\n", t.broker.URL),
 		"order.xsl":   string(texts[2]),
 		"processes/orders.yaml": `name: orders
@@ -57,7 +57,7 @@ func (t *trial) orders(count int64, demo string) error {
 	seen := make([]bool, count)
 	err = t.broker.Listen("crm/+", func(topic string, body []byte) {
 		switch n, err := strconv.ParseInt(topic[len("crm/"):], 10, 64); {
-		case err != nil || n >= count || !bytes.Equal(bytes.TrimSpace(body), order.with(order.expected, n)):
+		case err != nil || n >= count || !bytes.Equal(body, order.with(order.expected, n)):
 			wrong.Add(1)
 		case seen[n]:
 			repeated.Add(1)

@@ -81,12 +81,12 @@ const (
 	metaRedelivered
 	metaHeaders
 	metaKey
-	metaSegments
+	metaEnd
 )
 
 func metaPartsOf(names []string, whole bool) (parts metaParts) {
 	if whole {
-		parts = metaSegments - 1
+		parts = metaEnd - 1
 	}
 	for _, name := range names {
 		if i := slices.Index(process.MetaMembers(), name); i >= 0 {
@@ -104,9 +104,7 @@ func (f *frame) describeInput() *doc.Doc {
 		case metaTopic:
 			b.addIfAny("topic", meta.Topic)
 		case metaSegment:
-			b.segments("segment", meta.Topic)
-		case metaSegments:
-			b.segments("segments", meta.Topic)
+			b.segments(meta.Topic)
 		case metaFile:
 			b.addIfAny("file", meta.File)
 		case metaID:
@@ -130,10 +128,10 @@ func (f *frame) describeInput() *doc.Doc {
 	return b.finish()
 }
 
-func (b *members) segments(name, topic string) {
+func (b *members) segments(topic string) {
 	if topic != "" {
 		for segment := range strings.SplitSeq(topic, "/") {
-			b.add(name, segment, doc.InArray)
+			b.add("segment", segment, doc.InArray)
 		}
 	}
 }

@@ -12,11 +12,12 @@ type assignment struct {
 	slot    int
 	value   *expr
 	literal *message
-	// single says that the value is one node by its form, as with [1] or $item;
-	// variable, that it is a variable, which may hold a part of an array.
-	single, variable bool
-	path             []process.Member
-	which            []*expr // for each member; nil if none has one
+	// single says that the value is one node by its form, as with [1].
+	single bool
+	// from is the slot of a value that is just a variable, or else negative.
+	from  int
+	path  []process.Member
+	which []*expr // for each member; nil if none has one
 }
 
 // itemName is the name of a JSON value that has none.
@@ -44,11 +45,13 @@ func (c *compiler) assign(s *process.Assign) op {
 }
 
 func (c *compiler) assignment(s *process.Assignment) func(*frame) *Fault {
-	a := &assignment{slot: c.slot(s.Variable), value: c.expr(s.Value), path: s.Path}
+	a := &assignment{slot: c.slot(s.Variable), value: c.expr(s.Value), path: s.Path, from: -1}
 	if s.Literal != nil {
 		a.literal = constant(s.Literal.Tree)
 	} else {
-		_, a.variable = s.Value.Variable()
+		if name, ok := s.Value.Variable(); ok && name != "" {
+			a.from = c.slot(name)
+		}
 		a.single = s.Value.IR.Facts().Type.Card&ir.Many == 0
 	}
 	for i, m := range s.Path {
@@ -57,31 +60,30 @@ func (c *compiler) assignment(s *process.Assignment) func(*frame) *Fault {
 			a.which[i] = c.expr(m.Which)
 		}
 	}
-	from, copies := s.Copies()
+	_, copies := s.Copies()
 	switch {
 	case len(s.Path) > 0:
 		return a.setPart
 	case copies:
-		return a.copier(c.slot(from))
+		return a.copy
 	case a.literal != nil:
 		return func(f *frame) *Fault { return a.setMessage(f, a.literal) }
 	}
 	return a.setWhole
 }
 
-func (a *assignment) copier(from int) func(*frame) *Fault {
-	return func(f *frame) *Fault {
-		f.slots[from].share()
-		v := f.slots[from]
-		if a.slot != slotMsg {
-			f.slots[a.slot] = v
-			return nil
-		}
-		if v.message == nil {
-			v.message = f.asMessage(v.items, a.isArray(v.items))
-		}
-		return a.setMessage(f, v.message)
+// copy sets a variable to another, without reading the message in it.
+func (a *assignment) copy(f *frame) *Fault {
+	f.slots[a.from].share()
+	v := f.slots[a.from]
+	if a.slot != slotMsg {
+		f.slots[a.slot] = v
+		return nil
 	}
+	if v.message == nil {
+		v.message = f.asMessage(v.items, v.array)
+	}
+	return a.setMessage(f, v.message)
 }
 
 func (a *assignment) setMessage(f *frame, m *message) *Fault {
@@ -102,33 +104,25 @@ func (a *assignment) setWhole(f *frame) *Fault {
 	case len(items) > 0 && len(items[0].Atom.Text) > f.limits.size:
 		return f.limits.tooLarge()
 	case a.slot == slotMsg || a.slot == slotState:
-		return a.setMessage(f, f.asMessage(items, a.isArray(items)))
+		return a.setMessage(f, f.asMessage(items, a.isArray(f, items)))
 	}
-	f.slots[a.slot] = value{items: items}
+	f.slots[a.slot] = value{items: items, array: a.isArray(f, items)}
 	return nil
 }
 
 // isArray reports whether a value is a JSON array, even if it is one of one.
-func (a *assignment) isArray(items []eval.Item) bool {
-	if len(items) != 1 {
+func (a *assignment) isArray(f *frame, items []eval.Item) bool {
+	switch {
+	case len(items) != 1:
 		return len(items) > 1
-	}
-	tree, n := items[0].Doc, items[0].Node
-	if a.single || tree == nil || n == 0 {
+	case a.from >= 0:
+		return f.slots[a.from].array
+	case a.single || !isElement(&items[0]):
 		return false
 	}
-	parent := tree.Nodes[n].Parent
-	if tree.Nodes[n].Flags&doc.InArray == 0 && tree.Nodes[parent].Flags&doc.IsArray == 0 {
-		return false
-	}
-	if a.variable {
-		for sibling := range tree.Elements(parent) {
-			if sibling != n && tree.Nodes[sibling].Name == tree.Nodes[n].Name {
-				return false
-			}
-		}
-	}
-	return true
+	nodes := items[0].Doc.Nodes
+	n := &nodes[items[0].Node]
+	return n.Flags&doc.InArray != 0 || nodes[n.Parent].Flags&doc.IsArray != 0
 }
 
 // edit returns the draft of the variable, and the piece that it stands for.
@@ -184,9 +178,10 @@ func (a *assignment) setPart(f *frame) *Fault {
 	} else if items, fault = a.value.items(f); fault != nil {
 		return fault
 	}
+	array := a.isArray(f, items)
 	d, at, fault := a.edit(f)
 	if fault == nil {
-		fault = a.store(d, at, keys, items)
+		fault = a.store(d, at, keys, items, array)
 	}
 	if fault == nil && len(d.text) > f.limits.tree {
 		fault = f.limits.tooLarge()
@@ -196,7 +191,7 @@ func (a *assignment) setPart(f *frame) *Fault {
 
 // store walks the path from the piece at, making what is missing unless there
 // is nothing to store.
-func (a *assignment) store(d *draft, at int32, keys [][]byte, items []eval.Item) *Fault {
+func (a *assignment) store(d *draft, at int32, keys [][]byte, items []eval.Item, array bool) *Fault {
 	for i := range a.path {
 		m, last := &a.path[i], i == len(a.path)-1
 		switch {
@@ -209,7 +204,7 @@ func (a *assignment) store(d *draft, at int32, keys [][]byte, items []eval.Item)
 			d.expand(at)
 		case m.Name.Local == "" || m.Name == itemName && d.isArray(at):
 			d.enter(at)
-			d.pieces[at].flags = d.pieces[at].flags&doc.InArray | doc.IsArray
+			d.write(at).flags = d.pieces[at].flags&doc.InArray | doc.IsArray
 		default:
 			d.enter(at)
 		}
@@ -219,7 +214,7 @@ func (a *assignment) store(d *draft, at int32, keys [][]byte, items []eval.Item)
 		}
 		switch {
 		case last && m.Pick == process.PickFirst:
-			d.replace(at, name, items, a.isArray(items))
+			d.replace(at, name, items, array)
 			return nil
 		case last && m.Pick == process.PickNew:
 			for j := range items {
@@ -237,7 +232,7 @@ func (a *assignment) store(d *draft, at int32, keys [][]byte, items []eval.Item)
 		}
 	}
 	if len(items) == 0 {
-		d.pieces[at].gone = true
+		d.write(at).gone = true
 		return nil
 	}
 	d.set(at, &items[0])

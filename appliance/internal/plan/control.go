@@ -126,7 +126,8 @@ func (c *compiler) scope(s *process.Scope) op {
 		written = nil
 	}
 	return func(f *frame) flow {
-		start, saved := f.mark(), f.snapshot(written)
+		var few [4]checkpoint
+		start, saved, drafts := f.mark(), f.snapshot(), f.protect(few[:0], written)
 		ended := body(f)
 		if undo != nil && f.invokes > start.invokes {
 			f.owe(undo)
@@ -137,6 +138,9 @@ func (c *compiler) scope(s *process.Scope) op {
 				copy(f.slots, saved)
 			}
 		}
+		for i := range drafts {
+			drafts[i].leave(f, ended == failed)
+		}
 		f.pop(saved)
 		// An appliance that is stopping is nothing for a process to handle.
 		if ended != failed || f.ctx.Err() != nil {
@@ -144,6 +148,17 @@ func (c *compiler) scope(s *process.Scope) op {
 		}
 		return f.handle(catches)
 	}
+}
+
+// protect sees to it that the messages of these variables can be had back as they are.
+func (f *frame) protect(drafts []checkpoint, slots []int) []checkpoint {
+	for _, slot := range slots {
+		// Any other message is copied before it is changed.
+		if m := f.slots[slot].message; m != nil && m.form == asDraft && !m.shared {
+			drafts = append(drafts, m.checkpoint())
+		}
+	}
+	return drafts
 }
 
 // handle runs the first catch that takes the frame's fault.

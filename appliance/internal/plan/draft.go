@@ -2,6 +2,7 @@ package plan
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/sluice/sluice/appliance/internal/doc"
 )
@@ -15,6 +16,53 @@ type draft struct {
 	// tails remembers the latest elements that were appended, which keeps a loop
 	// that fills a few arrays linear.
 	tails [4]struct{ parent, piece int32 }
+	// The pieces below fixed are older than the innermost scope, so undo keeps
+	// what they were. A copy for each scope would make a loop of them quadratic.
+	fixed int32
+	undo  []former
+}
+
+type former struct {
+	id  int32
+	was piece
+}
+
+// write returns a piece in order to change it.
+func (d *draft) write(id int32) *piece {
+	if id < d.fixed {
+		d.undo = append(d.undo, former{id, d.pieces[id]})
+	}
+	return &d.pieces[id]
+}
+
+// checkpoint is a draft as it was when a scope began.
+type checkpoint struct {
+	message      *message
+	outer, fixed int32
+	text, undo   int
+}
+
+func (m *message) checkpoint() checkpoint {
+	d := &m.draft
+	c := checkpoint{m, d.fixed, int32(len(d.pieces)), len(d.text), len(d.undo)}
+	d.fixed = c.fixed
+	return c
+}
+
+// leave ends the scope, and with back takes back its changes.
+func (c *checkpoint) leave(f *frame, back bool) {
+	d := &c.message.draft
+	if back && len(d.undo) > c.undo {
+		for _, step := range slices.Backward(d.undo[c.undo:]) {
+			d.pieces[step.id] = step.was
+		}
+		d.pieces, d.text, d.undo = slices.Delete(d.pieces, int(c.fixed), len(d.pieces)), d.text[:c.text], d.undo[:c.undo]
+		clear(d.tails[:])
+		f.thaw(c.message)
+	}
+	if d.fixed = c.outer; d.fixed == 0 {
+		d.undo = d.undo[:0]
+	}
 }
 
 // piece is one node of a draft.
@@ -39,7 +87,10 @@ type piece struct {
 // reset makes the draft equal to src, or empty if that is nil.
 func (d *draft) reset(src *doc.Doc) {
 	clear(d.pieces)
-	*d = draft{pieces: append(d.pieces[:0], piece{kind: doc.Root, src: src}), text: d.text[:0]}
+	*d = draft{pieces: append(d.pieces[:0], piece{kind: doc.Root, src: src}), text: d.text[:0], undo: emptied(d.undo)}
+	if src == nil {
+		d.pieces[0].flags = doc.IsObject
+	}
 }
 
 func (d *draft) copyFrom(other *draft) {
@@ -50,7 +101,7 @@ func (d *draft) copyFrom(other *draft) {
 func (d *draft) insert(parent, prev int32, kind doc.Kind, name *doc.Name) int32 {
 	id := int32(len(d.pieces))
 	d.pieces = append(d.pieces, piece{})
-	p, up := &d.pieces[id], &d.pieces[parent]
+	p, up := &d.pieces[id], d.write(parent)
 	if prev == 0 {
 		prev = up.last
 	}
@@ -58,12 +109,13 @@ func (d *draft) insert(parent, prev int32, kind doc.Kind, name *doc.Name) int32 
 	if prev == 0 {
 		up.first = id
 	} else {
-		p.next, d.pieces[prev].next = d.pieces[prev].next, id
+		before := d.write(prev)
+		p.next, before.next = before.next, id
 	}
 	if p.next == 0 {
 		up.last = id
 	} else {
-		d.pieces[p.next].prev = id
+		d.write(p.next).prev = id
 	}
 	return id
 }
@@ -74,16 +126,16 @@ func (d *draft) expand(id int32) {
 	if p.open {
 		return
 	}
-	d.pieces[id].open = true
+	d.write(id).open = true
 	if p.src == nil {
 		if p.to > p.from {
 			text := d.insert(id, 0, doc.Text, nil)
-			d.pieces[text].from, d.pieces[text].to = p.from, p.to
+			d.pieces[text].from, d.write(text).to = p.from, p.to
 		}
 		return
 	}
 	nodes := p.src.Nodes
-	d.pieces[id].flags = p.flags&doc.InArray | nodes[p.at].Flags&doc.TypeFlags
+	d.write(id).flags = p.flags&doc.InArray | nodes[p.at].Flags&doc.TypeFlags
 	for c := p.at + 1; c < nodes[p.at].End; c = nodes[c].End {
 		if nodes[c].Kind != doc.Namespace {
 			child := d.insert(id, 0, nodes[c].Kind, p.src.Name(c))
@@ -101,17 +153,19 @@ func (d *draft) enter(id int32) {
 	}
 	for c := d.pieces[id].last; c != 0; c = d.pieces[c].prev {
 		if p := &d.pieces[c]; p.kind == doc.Element && !p.gone {
-			d.pieces[id].flags = d.pieces[id].flags&doc.InArray | doc.IsObject
+			d.write(id).flags = d.pieces[id].flags&doc.InArray | doc.IsObject
 			return
 		}
 	}
 	d.dropChildren(id)
-	d.pieces[id].flags = d.pieces[id].flags&doc.InArray | doc.IsObject
+	d.write(id).flags = d.pieces[id].flags&doc.InArray | doc.IsObject
 }
 
 func (d *draft) dropChildren(id int32) {
 	for c := d.pieces[id].first; c != 0; c = d.pieces[c].next {
-		d.pieces[c].gone = d.pieces[c].gone || d.pieces[c].kind != doc.Attribute
+		if p := &d.pieces[c]; !p.gone && p.kind != doc.Attribute {
+			d.write(c).gone = true
+		}
 	}
 }
 
@@ -152,7 +206,8 @@ func (d *draft) appendElement(parent int32, name *doc.Name) int32 {
 	if last == 0 || !d.pieces[last].emptyArray {
 		id = d.insert(parent, last, doc.Element, name)
 	}
-	d.pieces[id].flags, d.pieces[id].emptyArray = doc.InArray, false
+	p := d.write(id)
+	p.flags, p.emptyArray = doc.InArray, false
 	slot := 0
 	for slot < len(d.tails)-1 && (d.tails[slot].piece != last || last == 0) {
 		slot++
@@ -167,7 +222,7 @@ func (d *draft) setSource(id int32, src *doc.Doc, at doc.ID) {
 	if at == 0 && src.Nodes[0].Flags&doc.IsWrapper != 0 && len(src.Nodes) > 1 {
 		at = 1
 	}
-	p := &d.pieces[id]
+	p := d.write(id)
 	p.src, p.at, p.open, p.cleared, p.emptyArray, p.first, p.last = src, at, false, false, false, 0, 0
 	p.flags &= doc.InArray
 	d.forgetTails(id)
@@ -179,11 +234,11 @@ func (d *draft) setText(id int32, from int, flags doc.Flags) {
 	if p := &d.pieces[id]; p.kind == doc.Element && (p.open || p.src != nil && p.src.Content(p.at) > p.at+1) {
 		d.expand(id)
 		d.dropChildren(id)
-		d.pieces[id].cleared = true
-		d.pieces[id].flags = d.pieces[id].flags&doc.InArray | flags
+		d.write(id).cleared = true
+		d.write(id).flags = d.pieces[id].flags&doc.InArray | flags
 		id, flags = d.insert(id, 0, doc.Text, nil), 0
 	}
-	p := &d.pieces[id]
+	p := d.write(id)
 	p.src, p.from, p.to, p.emptyArray = nil, int32(from), int32(len(d.text)), false
 	p.flags = p.flags&doc.InArray | flags
 }

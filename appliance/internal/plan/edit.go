@@ -75,7 +75,9 @@ func (d *draft) setAttribute(element int32, name *doc.Name, items []eval.Item) {
 	d.expand(element)
 	id := d.find(d.pieces[element].first, doc.Attribute, name)
 	if len(items) == 0 {
-		d.pieces[id].gone = id != 0
+		if id != 0 {
+			d.write(id).gone = true
+		}
 		return
 	}
 	if id == 0 {
@@ -91,7 +93,9 @@ func (d *draft) replace(parent int32, name *doc.Name, items []eval.Item, array b
 	d.forgetTails(parent)
 	id := d.find(d.pieces[parent].first, doc.Element, name)
 	for other := id; other != 0; other = d.find(d.pieces[other].next, doc.Element, name) {
-		d.pieces[other].gone = other != id || len(items) == 0
+		if other != id || len(items) == 0 {
+			d.write(other).gone = true
+		}
 	}
 	if len(items) == 0 {
 		return
@@ -106,14 +110,14 @@ func (d *draft) replace(parent int32, name *doc.Name, items []eval.Item, array b
 			items = append(items, eval.Node(tree, n))
 		}
 		d.setSource(id, tree, 0)
-		d.pieces[id].emptyArray = len(items) == 0
+		d.write(id).emptyArray = len(items) == 0
 	}
 	for i := range items {
 		if i > 0 {
 			id = d.insert(parent, id, doc.Element, d.pieces[id].name)
 		}
-		if d.pieces[id].flags &^= doc.InArray; array {
-			d.pieces[id].flags |= doc.InArray
+		if d.write(id).flags &^= doc.InArray; array {
+			d.write(id).flags |= doc.InArray
 		}
 		d.set(id, &items[i])
 	}

@@ -74,7 +74,7 @@ func (f *frame) messageIn(slot int) (*message, *Fault) {
 	}
 	v := &f.slots[slot]
 	if v.message == nil && len(v.items) > 0 {
-		return f.asMessage(v.items, false), nil
+		return f.asMessage(v.items, v.array), nil
 	}
 	return v.message, nil
 }

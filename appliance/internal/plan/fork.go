@@ -9,9 +9,10 @@ import (
 )
 
 type lane struct {
-	run     op
-	written []int
-	inline  bool
+	run op
+	// A lane gets only the variables that it uses, so that no others are shared.
+	used, written []int
+	inline        bool
 }
 
 type fork struct {
@@ -28,7 +29,7 @@ func (c *compiler) fork(s *process.Fork) op {
 	for i, l := range s.Lanes {
 		facts := process.FactsOf(l.Steps...)
 		inline := l.Inline || isLight(l.Steps)
-		k.lanes = append(k.lanes, lane{c.block(l.Steps), c.slotsOf(facts.Writes), inline})
+		k.lanes = append(k.lanes, lane{c.block(l.Steps), c.slotsOf(facts.Reads.With(facts.Writes...)), c.slotsOf(facts.Writes), inline})
 		k.order, k.durable = append(k.order, i), k.durable || facts.Durable
 		if !inline {
 			k.apart++
@@ -64,14 +65,21 @@ func settle(ended flow, fault *Fault, lane flow, laneFault *Fault) (flow, *Fault
 	return lane, laneFault
 }
 
+func (l *lane) enter(slots, outer []value) {
+	clear(slots)
+	for _, slot := range l.used {
+		outer[slot].share()
+		slots[slot] = outer[slot]
+	}
+}
+
 // inTurn runs the lanes one after the other on the fork's own frame.
 func (k *fork) inTurn(f *frame) flow {
-	f.shareAll()
-	outer, before := f.slots, f.snapshot(nil)
+	outer, before := f.slots, f.snapshot()
 	f.slots = f.push(len(outer))
 	ended, fault := next, (*Fault)(nil)
 	for _, l := range k.lanes {
-		copy(f.slots, before)
+		l.enter(f.slots, before)
 		f.fault = nil
 		laneEnded := l.run(f)
 		ended, fault = settle(ended, fault, laneEnded, f.fault)
@@ -86,7 +94,6 @@ func (k *fork) inTurn(f *frame) flow {
 }
 
 func (k *fork) sideBySide(f *frame) flow {
-	f.shareAll()
 	if k.durable {
 		// The lock is the instance's. A fault in the key is left to whoever reads $state.
 		if key, fault := f.stateKey(); fault == nil || f.plan.oneLock {
@@ -98,6 +105,7 @@ func (k *fork) sideBySide(f *frame) flow {
 	frames, ends := make([]*frame, len(k.lanes)), make([]flow, len(k.lanes))
 	for i := range k.lanes {
 		frames[i] = f.branch()
+		k.lanes[i].enter(frames[i].slots, f.slots)
 	}
 	var running sync.WaitGroup
 	own := -1 // the last lane to start needs no goroutine
@@ -134,7 +142,6 @@ func (f *frame) branch() *frame {
 	lane.setClock()
 	lane.scene.state = nil
 	lane.slots = lane.push(len(f.slots))
-	copy(lane.slots, f.slots)
 	return lane
 }
 

@@ -248,11 +248,8 @@ func (f *frame) pop(slots []value) {
 	f.stack = f.stack[:len(f.stack)-len(slots)]
 }
 
-// snapshot copies the variables. Those in written are about to change.
-func (f *frame) snapshot(written []int) []value {
-	for _, slot := range written {
-		f.slots[slot].share()
-	}
+// snapshot copies the variables, though not their messages.
+func (f *frame) snapshot() []value {
 	saved := f.push(len(f.slots))
 	copy(saved, f.slots)
 	return saved

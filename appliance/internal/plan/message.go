@@ -50,7 +50,9 @@ type value struct {
 	message *message
 	// element makes the variable stand for the message's element, not its root.
 	element bool
-	items   []eval.Item
+	// array says that a single item is the only value of a JSON array.
+	array bool
+	items []eval.Item
 }
 
 func (v *value) share() {
@@ -67,7 +69,7 @@ func (m *message) release() {
 	if clear(d.pieces); cap(d.pieces) > keepPieces || cap(d.text) > keepText {
 		*d = draft{}
 	}
-	d.pieces = d.pieces[:0]
+	d.pieces, d.undo = d.pieces[:0], emptied(d.undo)
 	m.form, m.raw, m.decoding, m.file, m.lenient, m.contentType = asBytes, nil, nil, "", false, ""
 	m.output = nil
 	m.shared, m.tree, m.broken, m.self[0].Doc, m.self[1].Doc = false, nil, nil, nil, nil
@@ -187,9 +189,7 @@ func (f *frame) editable(m *message) (*message, *Fault) {
 		c.draft.copyFrom(&m.draft)
 		return c, nil
 	case m.form == asDraft:
-		// Variables and the draft itself may still point into the old tree.
-		f.keep(m.tree)
-		m.tree, m.broken = nil, nil
+		f.thaw(m)
 		return m, nil
 	}
 	tree, fault := m.open(f.limits)
@@ -197,6 +197,13 @@ func (f *frame) editable(m *message) (*message, *Fault) {
 		return nil, fault
 	}
 	return f.draftMessage(tree, tree.Format), nil
+}
+
+// thaw forgets the tree of a draft that changes. Variables, and the draft
+// itself, may still point into it.
+func (f *frame) thaw(m *message) {
+	f.keep(m.tree)
+	m.tree, m.broken = nil, nil
 }
 
 // asMessage makes a message of any value. Elements become its roots, and the

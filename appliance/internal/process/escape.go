@@ -68,10 +68,12 @@ func (u Use) Append(dst, value []byte, slashes bool) ([]byte, error) {
 		return appendHeader(dst, value)
 	case len(value) == 0:
 		return dst, errEmpty
-	case !slashes:
-		if u == AsURL && isDots(value) && bytes.IndexByte(dst, '?') < 0 {
-			return dst, errDots // servers resolve %2E%2E too
-		}
+	case slashes:
+	case isDots(value) && u == AsURL && bytes.IndexByte(dst, '?') < 0:
+		return dst, errDots // servers resolve %2E%2E too
+	case isDots(value):
+		return append(dst, "%2E%2E"[:3*len(value)]...), nil
+	default:
 		return u.appendSegment(dst, value), nil
 	}
 	for {

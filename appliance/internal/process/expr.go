@@ -74,23 +74,24 @@ func (e *Expr) Variable() (string, bool) {
 // and whether it may look at anything else of that variable.
 func (e *Expr) Members(variable string) (names Names, others bool) {
 	others = e.Context == variable && e.IR.Facts().Uses&ir.UsesFocus != 0
+	climbs := false
 	var visit func(x ir.Expr)
 	visit = func(x ir.Expr) {
-		if step := e.memberOf(x, variable); step != nil && len(step.Predicates) == 0 {
-			names = names.With(step.Test.Name.Local)
-			return
-		} else if step != nil {
+		if step := e.memberOf(x, variable); step != nil {
 			names, x = names.With(step.Test.Name.Local), step
 		}
-		if ref, ok := x.(*ir.Ref); ok && e.NameOf(ref.Var) == variable {
-			others = true
+		switch x := x.(type) {
+		case *ir.Ref:
+			others = others || e.NameOf(x.Var) == variable
+		case *ir.Step:
+			climbs = climbs || x.Axis >= ir.FollowingSibling
 		}
 		for _, child := range ir.Children(x) {
 			visit(child)
 		}
 	}
 	visit(e.IR)
-	return names, others
+	return names, others || climbs && len(names) > 0
 }
 
 // memberOf returns the step of x if x is $variable/name.

@@ -27,9 +27,9 @@ func Env(namespace func(prefix string) (string, bool)) *xpath.Env {
 	return &xpath.Env{Version: xpath.V1, Context: ir.SingleNode(ir.KindsOf(doc.Root)), Namespace: namespace, Function: eval.Functions}
 }
 
-// MetaMembers lists the parts of $meta. The last is another name for segment.
+// MetaMembers lists the parts of $meta.
 func MetaMembers() []string {
-	return []string{"topic", "segment", "file", "id", "time", "device", "redelivered", "headers", "key", "segments"}
+	return []string{"topic", "segment", "file", "id", "time", "device", "redelivered", "headers", "key"}
 }
 
 // expr checks an expression that sees the variables of the checker's place.
@@ -67,6 +67,7 @@ func (c *checker) expr(e *Expr, condition bool) {
 	for _, name := range e.Reads() {
 		c.read(name, node.PosAt(e.offset+max(0, strings.Index(e.Source, "$"+name))))
 	}
+	e.respellSegments(e.IR)
 	c.checkMembers(e)
 	c.notePaths(e)
 }
@@ -96,6 +97,16 @@ func (c *checker) checkMembers(e *Expr) {
 	for _, name := range names {
 		_, err := e.Settings.lookup(name)
 		c.d.ReportAt(e.Pos, err)
+	}
+}
+
+// respellSegments lets $meta/segments[2] stand for $meta/segment[2].
+func (e *Expr) respellSegments(x ir.Expr) {
+	if step := e.memberOf(x, VarMeta); step != nil && step.Test.Name.Local == "segments" {
+		step.Test.Name.Local = "segment"
+	}
+	for _, child := range ir.Children(x) {
+		e.respellSegments(child)
 	}
 }
 

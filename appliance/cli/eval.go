@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -24,9 +25,19 @@ func (a *app) evalCommand() *cobra.Command {
 		Short: "Print the string value of an XPath expression",
 		Example: "  sluice eval 'sum(/order/lines/line/amount)' order.xml\n" +
 			"  sluice eval --ns o=urn:orders /o:Order/o:ID order.xml\n" +
-			"  sluice eval -- '-/row[1]/value' readings.csv",
-		Args: arguments("XPATH", "INPUT"),
-		RunE: func(_ *cobra.Command, args []string) error {
+			"  sluice eval 'count(/row[value > 80])' readings.csv",
+		DisableFlagParsing: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cmd.DisableFlagParsing = false
+			if err := cmd.ParseFlags(flagsFirst(args)); err != nil {
+				return usageError{err}
+			}
+			if args = cmd.Flags().Args(); cmd.Flags().Changed("help") {
+				return cmd.Help()
+			}
+			if err := arguments("XPATH", "INPUT")(cmd, args); err != nil {
+				return usageError{err}
+			}
 			bound, err := pairs("ns", namespaces)
 			if err != nil {
 				return err
@@ -42,6 +53,30 @@ func (a *app) evalCommand() *cobra.Command {
 	cmd.Flags().StringVar(&format, "format", "", "the input's `format`, if it cannot be told from its bytes: "+strings.Join(doc.FormatNames(), ", "))
 	return cmd
 }
+
+// flagsFirst moves the flags before a "--", so that an expression such as
+// "-1 div 0" is not taken for one.
+func flagsFirst(args []string) []string {
+	var flags, others []string
+	for i := 0; i < len(args); i++ {
+		name, _, hasValue := strings.Cut(args[i], "=")
+		switch {
+		case args[i] == "--":
+			others, i = append(others, args[i+1:]...), len(args)
+		case name == "-h" || name == "--help" || hasValue && isLongFlag(name):
+			flags = append(flags, args[i])
+		case isLongFlag(name) && i+1 == len(args):
+			return append(flags, name) // for the error that it lacks its value
+		case isLongFlag(name):
+			flags, i = append(flags, name, args[i+1]), i+1
+		default:
+			others = append(others, args[i])
+		}
+	}
+	return slices.Concat(flags, []string{"--"}, others)
+}
+
+func isLongFlag(arg string) bool { return strings.HasPrefix(arg, "--") && doc.IsNCName(arg[2:]) }
 
 func (a *app) eval(source, input string, bound []process.Field, reading doc.Options) error {
 	data, err := a.readInput(nil, input, doc.DefaultSize)

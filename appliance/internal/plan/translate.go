@@ -217,7 +217,7 @@ func (p *param) pass(f *frame, to *translate.Param, input *doc.Doc) *Fault {
 func translationFault(err error) *Fault {
 	fault := &Fault{Name: Translate, Detail: err.Error()}
 	if own, ok := errors.AsType[*sandbox.Fault](err); ok && strings.TrimSpace(own.Name) != "" {
-		fault.Name = own.Name
+		fault.Name, fault.Detail = own.Name, strings.Replace(fault.Detail, own.Error(), own.Detail, 1)
 	} else if limit, ok := errors.AsType[*sandbox.LimitError](err); ok && limit.Limit == sandbox.LimitTime {
 		fault.Name = Timeout
 	} else if errors.Is(err, sandbox.ErrClosed) {

@@ -132,11 +132,24 @@ func total(x ir.Expr) bool {
 		ok = x.Rules == ir.Singles || x.Rules == ir.General1 && plain(x.Left) && plain(x.Right)
 	case *ir.Convert:
 		ok = x.To != ir.ToNodes && (x.To != ir.ToBoolean || plain(x.Arg))
+	case *ir.Cast:
+		ok = isSmallWhole(x.Arg) && x.To == atom.Integer
+	case *ir.Coerce:
+		ok = isSmallWhole(x.Arg) && x.To.Atom == atom.Integer
 	case *ir.Call:
 		ok = slices.Contains(strings.Fields(`last position count local-name namespace-uri name concat starts-with ends-with contains
 			substring-before substring-after substring string-length normalize-space translate upper-case lower-case
-			not exists empty true false floor ceiling abs op:sum1 round`), x.Name)
-		ok = ok && !slices.ContainsFunc(x.Args, func(a ir.Expr) bool { return !plain(a) })
+			not exists empty true false floor ceiling abs round`), x.Name)
+		ok = x.Name == "op:sum1" || ok && !slices.ContainsFunc(x.Args, func(a ir.Expr) bool { return !plain(a) })
 	}
 	return ok && !slices.ContainsFunc(ir.Children(x), func(child ir.Expr) bool { return !total(child) })
+}
+
+// isSmallWhole reports whether x is a number such as the digits of round().
+func isSmallWhole(x ir.Expr) bool {
+	if literal, ok := x.(*ir.Literal); ok && literal.Value.Type.IsNumeric() {
+		f := literal.Value.Float()
+		return f == float64(int8(f))
+	}
+	return false
 }

@@ -1,0 +1,1 @@
+steps: [{assign: {$state/n: 1}}]

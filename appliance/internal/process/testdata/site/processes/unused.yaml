@@ -1,0 +1,3 @@
+namespaces: {o: "urn:o"}
+steps:
+  - filter: /order # warning: no path uses a namespace prefix

@@ -13,8 +13,10 @@ import (
 	"time"
 )
 
+const orderFile = "tests/data/orders05.xml"
+
 func feed(ctx context.Context, site, broker string, count int) error {
-	order, err := os.ReadFile(filepath.Join(site, "tests/data/orders05.xml"))
+	order, err := os.ReadFile(filepath.Join(site, orderFile))
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ import (
 func main() {
 	binary := flag.String("sluice", "bin/sluice", "the `binary` to run")
 	site := flag.String("site", "firmware-config/demo", "the demo site's `folder`")
-	count := flag.Int("n", 1000, "how many orders and readings to send")
+	count := flag.Int("n", 500, "how many orders and readings to send")
 	patience := flag.Duration("timeout", 5*time.Minute, "when to give up")
 	flag.Parse()
 
@@ -60,8 +60,15 @@ func run(ctx context.Context, binary, original string, count int) error {
 		return err
 	}
 	fmt.Printf("\nStopped. With its broker, the appliance used %v of CPU and at most %d MiB.\n", cost.CPU.Round(time.Millisecond), cost.RSS>>20)
-	fmt.Println("The broker and the store each synced every message to disk, which sets the pace here.")
-	fmt.Printf("Next: make bench, or %s init DIR for a site of your own.\n", binary)
+	fmt.Println("The broker synced each message to disk by itself, so the disk set the pace above.")
+	program, err := filepath.Abs(binary)
+	if err != nil {
+		return err
+	}
+	if err := engineAlone(ctx, program, site); err != nil {
+		return err
+	}
+	fmt.Printf("\nNext: make bench, or %s init DIR for a site of your own.\n", binary)
 	return nil
 }
 

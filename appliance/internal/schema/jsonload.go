@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"regexp"
 	"strings"
+	"time"
 
+	"github.com/dlclark/regexp2/v2"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/sluice/sluice/appliance/internal/diag"
@@ -41,6 +44,7 @@ func compileJSON(file string, data []byte, fragment string, read func(string) ([
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(l)
+	compiler.UseRegexpEngine(compilePattern)
 	var compiled *jsonschema.Schema
 	if err = compiler.AddResource(address, value); err == nil {
 		compiled, err = compiler.Compile(address + "#" + fragment)
@@ -102,4 +106,26 @@ func (l *jsonLoader) explain(file string, err error) error {
 	}
 	text := strings.ReplaceAll(strings.ReplaceAll(err.Error(), "~/", ""), scheme+"/", "")
 	return diag.Errorf(diag.Pos{File: file}, "%s", text)
+}
+
+// compilePattern uses Go's linear engine where it can. Lookaheads and \u escapes,
+// which ECMAScript has, need one that backtracks.
+func compilePattern(source string) (jsonschema.Regexp, error) {
+	if linear, err := regexp.Compile(source); err == nil {
+		return linear, nil
+	}
+	backtracking, err := regexp2.Compile(source, regexp2.ECMAScript)
+	if err != nil {
+		return nil, err
+	}
+	backtracking.MatchTimeout = time.Second
+	return backtracker{backtracking}, nil
+}
+
+type backtracker struct{ *regexp2.Regexp }
+
+// MatchString counts a match that takes too long as none.
+func (b backtracker) MatchString(s string) bool {
+	matched, err := b.Regexp.MatchString(s)
+	return matched && err == nil
 }

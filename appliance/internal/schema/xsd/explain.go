@@ -27,19 +27,18 @@ func showName(name qname, found *doc.Name) string {
 // expected says what could come next.
 func (v *validator) expected(m *matcher, found *doc.Name) string {
 	var names []string
-	leaves := m.expected()
-	for _, leaf := range leaves {
+	for _, leaf := range m.expected() {
 		if leaf.wildcard != nil {
 			names = append(names, leaf.wildcard.String())
 			continue
 		}
 		for _, e := range leaf.element.substitutes() {
-			if name := showName(e.name, found); e.abstract {
-				continue
-			} else if found != nil && e.name.local == found.Local {
-				return name
-			} else {
-				names = append(names, name)
+			switch {
+			case e.abstract:
+			case found != nil && e.name.local == found.Local:
+				return showName(e.name, found)
+			default:
+				names = append(names, e.name.local)
 			}
 		}
 	}

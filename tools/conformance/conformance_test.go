@@ -77,6 +77,46 @@ func TestJudge(t *testing.T) {
 	}
 }
 
+func TestJudgeRun(t *testing.T) {
+	reply := func(element, text string) string {
+		return `{"reply":"<` + element + ` xmlns='` + betsyNamespace + `'>` + text + `</` + element + `>"}` + "\n"
+	}
+	const fault = `{"fault":"selectionFailure","detail":"1"}` + "\n"
+	for _, c := range []struct {
+		expected, stdout string
+		code             int
+		right            bool
+	}{
+		{"5", reply("aResponse", "5"), 0, true},
+		{"5", reply("aResponse", "6"), 0, false},
+		{"5", reply("aRequest", "5"), 0, false},
+		{"5", "", 0, false},
+		{"exit", "", 0, true},
+		{"exit", "", 1, false},
+		{"no-reply", reply("aResponse", "5"), 0, false},
+		{"fault:selectionFailure;data=1", fault, 1, true},
+		{"fault:selectionFailure;data=2", fault, 1, false},
+		{"fault:missingReply", fault, 1, false},
+		{"fault:missingReply", "", 1, false},
+	} {
+		if err := judgeRun(c.expected, outcome{stdout: []byte(c.stdout), code: c.code}); (err == nil) != c.right {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}
+
+func TestJudgeRefusal(t *testing.T) {
+	for stderr, right := range map[string]bool{
+		"a.bpel:3: <pick> is outside the subset": true,
+		"a.bpel: <pick> is outside the subset":   false,
+		"a.bpel:3: <wait> is outside the subset": false,
+	} {
+		if err := judgeRefusal(outcome{stderr: []byte(stderr), code: 1}, "a.bpel", "onAlarm,pick"); (err == nil) != right {
+			t.Errorf("%s: %v", stderr, err)
+		}
+	}
+}
+
 func TestRun(t *testing.T) {
 	if _, err := exec.LookPath("xsltproc"); err != nil && os.Getenv("CI") != "true" {
 		t.Skip("needs the Debian package xsltproc")

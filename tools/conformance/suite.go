@@ -25,6 +25,7 @@ var suites = []suite{
 	{"xsltmark", 1000, translations},
 	{"real", 1000, translations},
 	{"xsd", 1000, verdicts},
+	{"bpel", 1000, processes},
 }
 
 // testCase is one check; run returns why it missed.

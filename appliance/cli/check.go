@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -32,7 +34,15 @@ func (a *app) check(ctx context.Context, dir string, strict bool) error {
 	var d site.Decoder
 	declared, processes := node.SiteOptions(), 0
 	s := site.Load(&d, dir, declared)
-	if s != nil {
+	if s == nil {
+		// Without the connections, only the other files' syntax can be judged.
+		if info, err := os.Stat(dir); err == nil && info.IsDir() {
+			site.Folder(dir).ParseAll(&d, "processes")
+			site.Folder(dir).ParseAll(&d, "tests")
+		}
+	} else {
+		checkTables(&d, s)
+		checkSettings(&d, s)
 		set := plan.Load(ctx, &d, s, plan.Options{Kinds: declared.Kinds, CacheDir: userCache()})
 		defer set.Close()
 		rehearsal.Load(&d, s).Check(&d, set)
@@ -52,6 +62,36 @@ func (a *app) check(ctx context.Context, dir string, strict bool) error {
 	}
 	_, err := fmt.Fprintf(a.stdout, "ok: %s, %s\n", counted(processes, "process", "processes"), counted(len(s.Connections), "connection", "connections"))
 	return err
+}
+
+// checkTables only warns, because a table may reach the device after the site.
+func checkTables(d *site.Decoder, s *site.Site) {
+	for _, c := range s.Connections {
+		if c.Kind == nil || c.Kind.Name != "table" || c.URL.Opaque == "" {
+			continue
+		}
+		if _, err := os.Stat(s.Path(c.URL.Opaque)); err != nil {
+			d.Warnf(c.Node.PosOf("url"), "no file %q; lookups in %q will wait for it", c.URL.Opaque, c.Name)
+		}
+	}
+}
+
+// checkSettings warns of a mistyped setting, which would silently leave the
+// default in force. One that resembles none may be for processes yet to come.
+func checkSettings(d *site.Decoder, s *site.Site) {
+	var declared []string
+	for _, file := range s.Files.ParseAll(d, "processes") {
+		if settings := file.Get("settings"); settings != nil {
+			for _, p := range settings.Pairs {
+				declared = append(declared, p.Key.Text)
+			}
+		}
+	}
+	for _, e := range s.Settings {
+		if advice := diag.Suggest(e.Key, declared); advice != "" && !slices.Contains(declared, e.Key) {
+			d.Warnf(e.Pos, "no process declares the setting %q%s", e.Key, advice)
+		}
+	}
 }
 
 func counted(n int, one, many string) string {

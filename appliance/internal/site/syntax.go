@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	spaceless   = `^ *(- )?[\w$]+:[^\s/:]`
 	curlyQuotes = "“”„‘’‚"
 	curlyAdvice = `YAML does not take a word processor's curly quotes for quotes; use straight ones (" or ')`
 )
@@ -23,9 +24,14 @@ const (
 func explainSyntax(file string, text []byte, err error) *diag.Error {
 	lines := bytes.SplitAfter(text, []byte("\n"))
 	at := faultyLine(text, lines, err)
+	// A key whose colon lacks its space is a legal value until the next line.
+	if at > 0 && regexp.MustCompile(spaceless).Match(lines[at-1]) {
+		at--
+	}
 	pos := diag.Pos{File: file, Line: at + 1}
 	problem := regexp.MustCompile(`^yaml: (line \d+: )?`).ReplaceAllString(err.Error(), "")
 	for _, slip := range []struct{ pattern, advice string }{
+		{"^```", "this line is a Markdown fence; delete it and the one at the end"},
 		{`^ *\t`, "this line is indented with a tab; YAML needs spaces"},
 		{`(^|[:,\[{-])\s*[` + curlyQuotes + `]`, curlyAdvice},
 		{`:\x{A0}`, "a no-break space follows the colon; type an ordinary space"},
@@ -35,7 +41,7 @@ func explainSyntax(file string, text []byte, err error) *diag.Error {
 		{`: +('[^']*'|"[^"]*") *[^\s,}\]#'"]`, "a value that starts with a quote must end with it; put the whole value in the other kind of quotes"},
 		{`: +"[^"]*\\[^"\\nt]`, `inside double quotes \ starts an escape; use single quotes, or / in a path`},
 		{`^[^{\[#]*: +[^"'{\[#][^#]*: `, `put a value that holds ": " in quotes`},
-		{`^\s*(- )?[\w$]+:[^\s/]`, "a space must follow the colon"},
+		{spaceless, "a space must follow the colon"},
 	} {
 		if regexp.MustCompile(slip.pattern).Match(lines[at]) {
 			return diag.Errorf(pos, "not valid YAML: %s", slip.advice)

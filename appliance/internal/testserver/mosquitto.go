@@ -2,6 +2,7 @@ package testserver
 
 import (
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"os/exec"
@@ -83,6 +84,7 @@ type Peer struct {
 func Connect(t testing.TB, addr string, change ...func(*paho.ClientOptions)) *Peer {
 	t.Helper()
 	o := paho.NewClientOptions().AddBroker("tcp://" + addr).SetAutoReconnect(false).
+		SetLogger(slog.New(slog.DiscardHandler)). // its own formats every packet
 		SetClientID(fmt.Sprintf("peer-%d", time.Now().UnixNano()))
 	for _, f := range change {
 		f(o)

@@ -76,13 +76,13 @@ func (in *intake) routesOf(a *arrival, routes []*route) []*route {
 	s, topic, known := in.session, a.Topic(), false
 	repeated := a.Retained() && (in.holds(a.mark) || s.memory.has(a.mark))
 	for _, r := range s.routes {
-		if !slices.ContainsFunc(r.Topics, func(filter string) bool { return link.Match(filter, topic) }) {
+		if !r.covers(topic) {
 			continue
 		}
 		known = true
 		switch {
 		case a.Retained() && r.Retained == RetainedSkip, repeated && r.Retained == RetainedOnce:
-		case r.who.Replies && isReply(r.ReplyTopic, topic):
+		case r.who.Replies && isReply(r.ReplyTopic, topic) && r.covers(replyTopic(r.ReplyTopic, topic)):
 		case !slices.ContainsFunc(routes, func(other *route) bool { return other.who == r.who }):
 			routes = append(routes, r)
 		}

@@ -74,6 +74,10 @@ func (c *Connection) Source(who adapter.Subscriber, receive any) (adapter.Source
 	return s.routes[len(s.routes)-1], nil
 }
 
+func (r *route) covers(topic string) bool {
+	return slices.ContainsFunc(r.Topics, func(filter string) bool { return link.Match(filter, topic) })
+}
+
 func (r *route) Run(ctx context.Context, in adapter.Inbox) error {
 	s := r.session
 	s.conn.mu.Lock()

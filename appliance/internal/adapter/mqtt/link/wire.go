@@ -46,7 +46,7 @@ type wire struct {
 	wake    chan struct{}
 	mu      sync.Mutex
 	flushed sync.Cond
-	out     []byte
+	out     []*chunk
 	// coming counts the packets that paho has been promised to write. Waiting
 	// for them makes one system call of a batch, without any timer.
 	coming       int
@@ -168,86 +168,6 @@ func (w *wire) cutShort(headerSize int) error {
 	w.oversize.Store(w.publishes, payload)
 	w.left, w.made = 0, append(binary.AppendUvarint([]byte{flags}, uint64(len(start)-headerSize)), start[headerSize:]...)
 	return nil
-}
-
-// Write takes one whole packet from paho. It never blocks and never fails:
-// failures reach paho through Read.
-func (w *wire) Write(packet []byte) (int, error) {
-	switch packet[0] >> 4 {
-	case packets.Pingreq: // watch does the pinging
-	case packets.Publish, packets.Puback, packets.Pubrec:
-		w.queue(packet, 1)
-	default:
-		w.queue(packet, 0)
-	}
-	return len(packet), nil
-}
-
-func (w *wire) expect(count int) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.coming += count
-}
-
-func (w *wire) queue(packet []byte, expected int) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.out = append(w.out, packet...)
-	w.queued++
-	if w.coming -= expected; w.coming == 0 || expected == 0 || len(w.out) >= bufferSize {
-		signal(w.wake)
-	}
-}
-
-// flush waits until the packets written so far, and with all set also those
-// expected, are with the system. It reports false if the link failed first.
-func (w *wire) flush(all bool) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for all && w.coming > 0 && w.ctx.Err() == nil {
-		w.flushed.Wait()
-	}
-	goal := w.queued
-	for w.sent < goal && w.ctx.Err() == nil {
-		signal(w.wake)
-		w.flushed.Wait()
-	}
-	return w.sent >= goal
-}
-
-// send writes what is queued until the link fails.
-func (w *wire) send() {
-	var batch []byte
-	for {
-		select {
-		case <-w.wake:
-		case <-w.ctx.Done():
-			return
-		}
-		w.mu.Lock()
-		batch, w.out = w.out, batch[:0]
-		goal := w.queued
-		w.mu.Unlock()
-		for rest := batch; len(rest) > 0; {
-			n, err := w.Conn.Write(rest[:min(len(rest), 2*bufferSize)])
-			if err != nil {
-				w.fail(err)
-				return
-			}
-			w.wrote.Store(true)
-			// A ping waits behind a long message, so its progress must count.
-			if rest = rest[n:]; len(rest) > 0 {
-				w.alive.Store(true)
-			}
-		}
-		if cap(batch) > 16*bufferSize {
-			batch = nil
-		}
-		w.mu.Lock()
-		w.sent = goal
-		w.flushed.Broadcast()
-		w.mu.Unlock()
-	}
 }
 
 // watch pings a quiet link, and fails one that stays silent for two periods.

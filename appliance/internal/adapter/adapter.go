@@ -95,18 +95,3 @@ type Invoker interface {
 	// returns: a *plan.Fault, or else the receiver is unreachable.
 	Invoke(ctx context.Context, s *plan.Send) (plan.Response, error)
 }
-
-// Store hands over one message and waits until it is stored, or late has ended.
-func Store(ctx, late context.Context, in Inbox, m *Message) error {
-	result := make(chan error, 1)
-	m.Stored = func(err error) { result <- err }
-	if err := in.Put(ctx, m); err != nil {
-		return err
-	}
-	select {
-	case err := <-result:
-		return err
-	case <-late.Done():
-		return late.Err()
-	}
-}

@@ -11,6 +11,7 @@ import (
 // goroutine of its own.
 type Background struct {
 	deliver func(ctx context.Context, id string, s *plan.Send) error
+	health  *Health
 	ctx     context.Context
 	cancel  context.CancelFunc
 	mu      sync.Mutex
@@ -18,8 +19,8 @@ type Background struct {
 }
 
 // NewBackground makes a Sender of a function that delivers one send.
-func NewBackground(deliver func(ctx context.Context, id string, s *plan.Send) error) *Background {
-	b := &Background{deliver: deliver}
+func NewBackground(health *Health, deliver func(ctx context.Context, id string, s *plan.Send) error) *Background {
+	b := &Background{deliver: deliver, health: health}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	return b
 }
@@ -32,7 +33,13 @@ func (b *Background) Send(id string, s *plan.Send, done func(error)) {
 	b.mu.Lock()
 	open := b.ctx.Err() == nil
 	if open {
-		b.running.Go(func() { done(b.deliver(b.ctx, id, s)) })
+		b.running.Go(func() {
+			err := b.deliver(b.ctx, id, s)
+			if b.ctx.Err() == nil {
+				b.health.Report("", err)
+			}
+			done(err)
+		})
 	}
 	b.mu.Unlock()
 	if !open {

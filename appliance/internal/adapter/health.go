@@ -1,7 +1,6 @@
 package adapter
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -15,25 +14,34 @@ type Health struct {
 	// What is the subject of the lines: "the broker".
 	What string
 
-	mu    sync.Mutex
-	down  map[string]bool
-	since time.Time
+	mu          sync.Mutex
+	down        map[string]bool
+	since, said time.Time
+	announced   bool // this trouble has had its line
 }
 
-// Report records how an attempt by one user went.
+// calm is the least time between two lines that say "down", so that a link
+// that flaps does not fill the log.
+const calm = 30 * time.Second
+
+// Report records how an attempt by one user went. A rejection is an answer, so
+// it counts as being up.
 func (h *Health) Report(user string, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	switch {
-	case err != nil && len(h.down) == 0:
-		h.down, h.since = map[string]bool{user: true}, time.Now()
-		h.Log.Warn().Err(err).Msg(h.What + " is down; trying again until it is back")
-	case err != nil:
-		h.down[user] = true
-	case h.down[user]:
-		if delete(h.down, user); len(h.down) == 0 {
+	if err == nil || Rejection(err) != nil {
+		if delete(h.down, user); len(h.down) == 0 && h.announced {
+			h.announced = false
 			h.Log.Info().Str("after", time.Since(h.since).Round(time.Millisecond).String()).Msg(h.What + " is back")
 		}
+		return
+	}
+	if len(h.down) == 0 {
+		h.down, h.since = map[string]bool{}, time.Now()
+	}
+	if h.down[user] = true; !h.announced && time.Since(h.said) >= calm {
+		h.announced, h.said = true, time.Now()
+		h.Log.Warn().Err(err).Msg(h.What + " is down; trying again until it is back")
 	}
 }
 
@@ -42,31 +50,4 @@ func (h *Health) Forget(user string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.down, user)
-}
-
-// Grace is how long a source that is told to stop waits to hear about the
-// messages that it has handed over.
-const Grace = 10 * time.Second
-
-// Sleep waits for d, and reports false if ctx ended first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// Linger returns a context that ends Grace after ctx does.
-func Linger(ctx context.Context) (context.Context, context.CancelFunc) {
-	late, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() {
-		Sleep(late, Grace)
-		cancel()
-	})
-	return late, func() {
-		stop()
-		cancel()
-	}
 }

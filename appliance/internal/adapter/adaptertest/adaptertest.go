@@ -84,13 +84,13 @@ func Equal[T comparable](t testing.TB, got, want T) {
 }
 
 // Rejected fails the test unless err is a rejection with that text.
-func Rejected(t testing.TB, err error, want string) *plan.Fault {
+func Rejected(t testing.TB, err error, want string) plan.Fault {
 	t.Helper()
 	fault := adapter.Rejection(err)
 	if fault == nil || !strings.Contains(fault.Detail, want) {
 		t.Fatalf("got %v, want a rejection with %q", err, want)
 	}
-	return fault
+	return *fault
 }
 
 // Outage fails the test unless err is worth another attempt.

@@ -160,7 +160,8 @@ func (s *source) repeat(ctx context.Context) {
 		if s.Every >= saveEvery {
 			s.remember(marks{now})
 		}
-		next = next.Add((time.Since(next)/s.Every + 1) * s.Every)
+		behind := time.Since(next)
+		next = next.Add(behind - behind%s.Every + s.Every)
 	}
 }
 

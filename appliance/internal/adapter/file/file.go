@@ -99,7 +99,7 @@ func open(env adapter.Env, c *site.Connection) (adapter.Connection, error) {
 		}
 	}
 	conn.health.Log, conn.health.What = env.Log, "the folder"
-	conn.sender = &sender{dir: conn.dir}
+	conn.sender = &sender{dir: conn.dir, health: &conn.health}
 	return conn, nil
 }
 

@@ -27,6 +27,7 @@ const (
 // sends, and are confirmed after one sync of their folder.
 type sender struct {
 	dir    string
+	health *adapter.Health
 	worker sync.WaitGroup
 
 	mu              sync.Mutex
@@ -104,6 +105,7 @@ func (s *sender) work() {
 		}
 		if outage == nil {
 			outage = s.write(batch)
+			s.health.Report("", outage)
 		} else {
 			fail(batch, outage)
 		}

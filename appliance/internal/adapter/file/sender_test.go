@@ -83,6 +83,7 @@ func TestAFolderThatIsOutOfOrderIsAnOutage(t *testing.T) {
 	at.Outage(t, f.Deliver(at.Send("a", "1")))
 	at.Must(t, os.Remove(box))
 	testserver.Eventually(t, "a send to succeed", func() bool { return f.Deliver(at.Send("a", "1")) == nil })
+	at.Equal(t, f.Logged("the folder is down")+f.Logged("the folder is back"), 2)
 }
 
 func TestPull(t *testing.T) {

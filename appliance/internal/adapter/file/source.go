@@ -97,7 +97,8 @@ func (s *source) Run(ctx context.Context, in adapter.Inbox) error {
 			if !e.Has(fsnotify.Create) && !e.Has(fsnotify.Write) || strings.Contains(e.Name, asidePrefix) {
 				continue
 			}
-		case <-overflows:
+		case err := <-overflows:
+			s.log.Debug().Err(err).Msg("the watch has missed events")
 		}
 		if soon := max(breather, s.conn.Settle/10); time.Until(next) > soon {
 			next = time.Now().Add(soon)

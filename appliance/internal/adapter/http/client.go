@@ -55,7 +55,7 @@ func open(env adapter.Env, conn *site.Connection) (adapter.Connection, error) {
 	if c.OAuth2 != nil {
 		c.tokens = newTokens(c.OAuth2, c.http)
 	}
-	c.sender = adapter.NewBackground(func(ctx context.Context, id string, s *plan.Send) error {
+	c.sender = adapter.NewBackground(&adapter.Health{Log: env.Log, What: "the service"}, func(ctx context.Context, id string, s *plan.Send) error {
 		_, err := c.call(ctx, id, s)
 		return err
 	})
@@ -134,13 +134,12 @@ func (c *client) exchange(ctx context.Context, id string, s *plan.Send) (answer,
 }
 
 func (c *client) request(ctx context.Context, id string, s *plan.Send) (*http.Request, error) {
-	address, err := resolve(c.base, s.Target)
-	if err != nil {
-		return nil, err
+	if climbs(s.Target) {
+		return nil, adapter.Rejectf("the path %.200q does not stay below the connection's URL", s.Target)
 	}
 	// A copy, because the transport may go on sending after an early answer.
 	body := bytes.NewReader(bytes.Clone(s.Body))
-	r, err := http.NewRequestWithContext(ctx, strings.ToUpper(cmp.Or(s.Fields.Get("method"), http.MethodPost)), address, body)
+	r, err := http.NewRequestWithContext(ctx, strings.ToUpper(cmp.Or(s.Fields.Get("method"), http.MethodPost)), plan.URL(c.base, s.Target), body)
 	if err != nil {
 		return nil, adapter.Rejectf("cannot make a request for the path %.200q", s.Target)
 	}
@@ -180,39 +179,20 @@ func (c *client) authorize(r *http.Request) error {
 		r.Header.Set("Authorization", "Bearer "+c.Token)
 	case c.Username != "":
 		r.SetBasicAuth(c.Username, c.Password)
+	case c.base.User != nil:
+		password, _ := c.base.User.Password()
+		r.SetBasicAuth(c.base.User.Username(), password)
 	}
 	return nil
 }
 
-// resolve adds a target to the connection's URL, which it cannot leave.
-func resolve(base *url.URL, target string) (string, error) {
-	path, query, _ := strings.Cut(escapeLiteral(target), "?")
+// climbs reports whether a target would leave the connection's URL.
+func climbs(target string) bool {
+	path, _, _ := strings.Cut(target, "?")
 	for segment := range strings.SplitSeq(path, "/") {
 		if plain, err := url.PathUnescape(segment); err != nil || plain == ".." {
-			return "", adapter.Rejectf("the path %.200q does not stay below the connection's URL", target)
+			return true
 		}
 	}
-	origin := url.URL{Scheme: base.Scheme, User: base.User, Host: base.Host}
-	address := origin.String() + base.EscapedPath()
-	if path != "" {
-		address = strings.TrimSuffix(address, "/") + "/" + strings.TrimLeft(path, "/")
-	}
-	if query = strings.Trim(escapeLiteral(base.RawQuery)+"&"+query, "&"); query != "" {
-		address += "?" + query
-	}
-	return address, nil
-}
-
-// escapeLiteral escapes what an author may write in a path but a request cannot
-// carry, such as the spaces of an OData filter. Values are escaped already.
-func escapeLiteral(text string) string {
-	var b strings.Builder
-	for i := range len(text) {
-		if c := text[i]; c <= ' ' || c > '~' || strings.IndexByte("\"#<>\\^`{|}", c) >= 0 {
-			fmt.Fprintf(&b, "%%%02X", c)
-		} else {
-			b.WriteByte(c)
-		}
-	}
-	return b.String()
+	return false
 }

@@ -83,12 +83,8 @@ func (p *poller) report(ctx context.Context, err error) {
 	if ctx.Err() != nil {
 		return
 	}
-	fault := adapter.Rejection(err)
-	if fault == nil {
-		p.db.health.Report(p.process, err)
-		return
-	}
-	if p.db.health.Report(p.process, nil); fault.Detail != p.said {
+	p.db.health.Report(p.process, err)
+	if fault := adapter.Rejection(err); fault != nil && fault.Detail != p.said {
 		p.said = fault.Detail
 		p.log.Error().Str(zerolog.ErrorFieldName, fault.Detail).Msg("polling the database does not work as written")
 	}

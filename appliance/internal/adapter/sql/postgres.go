@@ -63,7 +63,7 @@ func open(env adapter.Env, c *site.Connection) (adapter.Connection, error) {
 	pool.MaxConns = int32(config.MaxConnections)
 	db := &database{env: env, timeout: config.Timeout}
 	db.health.Log, db.health.What = env.Log, "the database"
-	db.Background = adapter.NewBackground(db.deliver)
+	db.Background = adapter.NewBackground(&db.health, db.deliver)
 	db.pool, err = pgxpool.NewWithConfig(context.Background(), pool)
 	return db, err
 }

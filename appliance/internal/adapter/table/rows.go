@@ -24,7 +24,7 @@ func newRows(d *doc.Doc, key string) *rows {
 	r := &rows{key: key, indexes: map[int]map[string][]int{}}
 	places := map[string]int{}
 	for row := range d.Elements(0) {
-		cells := make([]string, len(r.columns))
+		cells := slices.Repeat([]string{""}, len(r.columns))
 		for cell := range d.Elements(row) {
 			name := d.Name(cell).Local
 			place, known := places[name]

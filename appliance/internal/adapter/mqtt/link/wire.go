@@ -63,7 +63,7 @@ func newWire(conn net.Conn, maxSize int) *wire {
 // fail ends the link. The first cause is kept.
 func (w *wire) fail(cause error) {
 	w.cancel(cause)
-	_ = w.Conn.SetDeadline(time.Now()) // or closing TLS waits to say goodbye
+	_ = w.SetDeadline(time.Now()) // or closing TLS waits to say goodbye
 	_ = w.Conn.Close()
 	w.mu.Lock()
 	defer w.mu.Unlock()

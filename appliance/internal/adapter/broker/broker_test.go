@@ -54,6 +54,7 @@ func TestCredentialsAndTLS(t *testing.T) {
 	addr := testserver.FreeAddr(t)
 	rig := at.Open(t, Kind(), t.TempDir(), "{url: 'embedded://"+addr+"', username: u, password: p}")
 	at.Must(t, rig.Deliver(at.Send("a", "")))
+	at.Equal(t, strings.Contains(rig.Log.String(), `"warn"`), false)
 	testserver.Connect(t, addr, func(o *paho.ClientOptions) { o.SetUsername("u").SetPassword("p") })
 	token := paho.NewClient(paho.NewClientOptions().AddBroker("tcp://" + addr)).Connect()
 	if token.Wait(); token.Error() == nil {

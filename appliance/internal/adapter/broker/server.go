@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -95,10 +96,16 @@ type logger struct {
 }
 
 func (l *logger) Noticef(format string, v ...any) { l.log.Debug().Msgf(format, v...) }
-func (l *logger) Warnf(format string, v ...any)   { l.log.Warn().Msgf(format, v...) }
 func (l *logger) Errorf(format string, v ...any)  { l.log.Warn().Msgf(format, v...) }
 func (l *logger) Debugf(string, ...any)           {}
 func (l *logger) Tracef(string, ...any)           {}
+
+// Warnf leaves out the server's advice against the payload limit that we set.
+func (l *logger) Warnf(format string, v ...any) {
+	if !strings.HasPrefix(format, "Maximum payloads") {
+		l.log.Warn().Msgf(format, v...)
+	}
+}
 
 // Fatalf is how the server says that it cannot start.
 func (l *logger) Fatalf(format string, v ...any) {

@@ -107,7 +107,7 @@ func (s *sender) work() {
 			outage = s.write(batch)
 			s.health.Report("", outage)
 		} else {
-			fail(batch, outage)
+			outage = fail(batch, outage)
 		}
 		for _, d := range batch {
 			d.done(d.err)
@@ -115,6 +115,7 @@ func (s *sender) work() {
 	}
 }
 
+// fail gives every delivery the outage, and returns it.
 func fail(batch []*delivery, outage error) error {
 	for _, d := range batch {
 		d.err = outage

@@ -3,7 +3,9 @@ package schema
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,7 +56,40 @@ func jsonValue(d *doc.Doc, n doc.ID) (any, *diag.Error) {
 	if countMembers(value) != countKeys(text) {
 		return nil, problemAt(d, repeatedMember(d, n), "an object has the same key twice")
 	}
+	if pointer, found := findVastNumber(value); found {
+		n, _ = locate(d, n, pointer)
+		return nil, problemAt(d, n, fmt.Sprintf("a number is too large to check; the limit on its digits and on its exponent is %d", maxDigits))
+	}
 	return value, nil
+}
+
+// maxDigits bounds a number. The library computes with exact fractions, so it
+// takes minutes over a long one, and panics at a vast exponent.
+const maxDigits = 1000
+
+func findVastNumber(value any) (pointer []string, found bool) {
+	switch v := value.(type) {
+	case json.Number:
+		digits, exponent, scaled := strings.Cut(strings.ToLower(string(v)), "e")
+		if scaled {
+			power, err := strconv.Atoi(exponent)
+			found = err != nil || power > maxDigits || power < -maxDigits
+		}
+		return nil, found || len(digits) > maxDigits
+	case map[string]any:
+		for key, member := range v {
+			if pointer, found = findVastNumber(member); found {
+				return append([]string{key}, pointer...), true
+			}
+		}
+	case []any:
+		for i, item := range v {
+			if pointer, found = findVastNumber(item); found {
+				return append([]string{strconv.Itoa(i)}, pointer...), true
+			}
+		}
+	}
+	return nil, false
 }
 
 func countMembers(value any) (count int) {

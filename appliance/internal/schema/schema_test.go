@@ -60,7 +60,8 @@ func TestLoadAndValidate(t *testing.T) {
 	for _, c := range []struct{ schema, input, want string }{
 		{"s/reading.json", `{"id": 99999999999999999998, "unit": "C", "x y": [[1.5e3]], "at": null}`, ""},
 		{"s/reading.json", `{"id": 99999999999999999999}`, "/id: maximum"},
-		{"s/reading.json", `{"id": 1e999999999}`, "in:1:"},
+		{"s/reading.json", `{"id": 1E999999999}`, "in:1:8: /id: a number is too large to check"},
+		{"s/reading.json", `{"id": 1, "x y": [[1e-1000, 1e-1001]]}`, "/x_x0020_y/item[2]: a number is too large to check"},
 		{"s/reading.json", `{"unit": "C"}`, "/: missing property 'id'"},
 		{"s/reading.json", "{\"id\": 1,\n\"unit\": \"F\"}", "in:2:9: /unit: value must be one of 'C', 'K'"},
 		{"s/reading.json", `{"id": "1"}`, "/id: got string, want integer"},

@@ -76,8 +76,6 @@ type shipment struct {
 	settled chan struct{}
 }
 
-func (s *shipment) Released() {}
-
 func (s *shipment) Settled() {
 	tx := s.store.Begin()
 	s.Stage(tx)

@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"bytes"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -16,21 +15,17 @@ import (
 // before it enters the outbox, in milliseconds.
 const patience = 1000
 
-// Shipper is told what becomes of a parcel. Neither call may block.
-type Shipper interface {
-	// Settled says that each send is confirmed or is ready for Stage.
-	Settled()
-	// Released says that the dispatcher no longer reads the sends. It follows Settled.
-	Released()
-}
+// Shipper is told when each send of its parcel is confirmed or is ready for
+// Stage. The call must not block.
+type Shipper interface{ Settled() }
 
 // Parcel is the sends of one instance, on their way to being confirmed or into
 // the outbox. The zero value is empty.
 type Parcel struct {
-	shipper          Shipper
-	attempts         []attempt
-	one              [1]attempt
-	unsettled, users atomic.Int32
+	shipper   Shipper
+	attempts  []attempt
+	one       [1]attempt
+	unsettled atomic.Int32
 }
 
 // attempt is one send of a parcel.
@@ -45,7 +40,7 @@ type attempt struct {
 	prev, next *attempt
 	spilled    bool
 	token      uint64 // set if the outbox entry is to take over this attempt's result
-	head, body []byte
+	head       []byte
 
 	// Under the receiver's lock.
 	ended  bool
@@ -53,7 +48,7 @@ type attempt struct {
 	heir   *entry
 }
 
-// Ship sets an instance's sends going. They get ids derived from the input's,
+// Ship takes over an instance's sends, and sets them going. They get ids derived from the input's,
 // and the serial key. Unless straight is set, all of them go by the outbox, and
 // so take effect only once the completion is durable.
 //
@@ -65,7 +60,6 @@ func (o *Outlet) Ship(p *Parcel, shipper Shipper, id, key string, sends []plan.S
 		p.attempts = make([]attempt, len(sends))
 	}
 	p.unsettled.Store(1)
-	p.users.Store(1)
 	terms := o.terms.Load()
 	for i := range sends {
 		a := &p.attempts[i]
@@ -110,7 +104,6 @@ func (a *attempt) begin(straight bool, window int) bool {
 		l.straightKeys[a.key] = true
 	}
 	a.parcel.unsettled.Add(1)
-	a.parcel.users.Add(1)
 	r.direct.push(a, r)
 	return true
 }
@@ -154,7 +147,6 @@ func (a *attempt) end(err error) {
 	if settles {
 		a.parcel.settle()
 	}
-	a.parcel.release()
 }
 
 func (p *Parcel) settle() {
@@ -163,17 +155,10 @@ func (p *Parcel) settle() {
 	}
 	for i := range p.attempts {
 		if a := &p.attempts[i]; a.spilled {
-			a.head, a.body = encodeSend(a.token, a.id, a.key, a.send), bytes.Clone(a.send.Body)
+			a.head = encodeSend(a.token, a.id, a.key, a.send)
 		}
 	}
 	p.shipper.Settled()
-	p.release()
-}
-
-func (p *Parcel) release() {
-	if p.users.Add(-1) == 0 {
-		p.shipper.Released()
-	}
 }
 
 // Spilled reports whether a settled parcel has sends for the outbox.
@@ -190,7 +175,7 @@ func (p *Parcel) Spilled() bool {
 func (p *Parcel) Stage(tx *store.Tx) {
 	for i := range p.attempts {
 		if a := &p.attempts[i]; a.spilled {
-			tx.Append(a.lane.queue, a.head, a.body)
+			tx.Append(a.lane.queue, a.head, a.send.Body)
 		}
 	}
 }

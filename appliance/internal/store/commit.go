@@ -37,6 +37,8 @@ func (s *Store) commitLoop() {
 			if !s.commitAll(false) {
 				return
 			}
+		case <-s.look:
+			s.measureDisk()
 		case <-look.C:
 			armed = false
 			s.measureDisk()
@@ -120,7 +122,7 @@ func (s *Store) write(g *group) error {
 	if len(c.ops) == 0 {
 		return nil
 	}
-	if !s.makeRoom(g.bytes) {
+	if !s.makeRoom(g.bytes + int64(g.cost)) { // a large transaction is there twice for a moment
 		return errDiskFull
 	}
 	if s.opts.beforeWrite != nil {

@@ -75,7 +75,7 @@ func (s *Store) dropReserve() {
 func (s *Store) makeReserve(size int64) {
 	f, err := os.OpenFile(s.reservePath(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err == nil {
-		if err = unix.Fallocate(int(f.Fd()), 0, 0, size); errors.Is(err, unix.EOPNOTSUPP) {
+		if err = allocate(f, size); errors.Is(err, errors.ErrUnsupported) {
 			err = nil
 			for zeros, n := make([]byte, 64<<10), int64(0); n < size && err == nil; n += int64(len(zeros)) {
 				_, err = f.Write(zeros)
@@ -124,16 +124,15 @@ func (s *Store) measureDisk() {
 	s.judgeRoom()
 }
 
-// makeRoom reports whether it is safe to write so many bytes. A large
-// transaction is on the disk twice for a moment.
+// makeRoom reports whether it is safe to write so many bytes.
 func (s *Store) makeRoom(bytes int64) bool {
 	s.measureDisk()
-	if s.room.free < s.floor()+2*bytes && s.room.free+s.room.reserved >= s.floor()+2*bytes {
+	free, needed := s.room.free, s.floor()+bytes
+	if free < needed && free+s.room.reserved >= needed {
 		s.dropReserve()
-		free, _ := s.statDisk()
-		return free >= s.floor()+2*bytes
+		free, _ = s.statDisk()
 	}
-	return s.room.free >= s.floor()+2*bytes
+	return free >= needed
 }
 
 func (s *Store) writable() bool {

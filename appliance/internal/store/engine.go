@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -42,6 +41,7 @@ func (o *op) cost() int { return len(o.key) + len(o.value) + opOverhead }
 type engine struct {
 	db      *badger.DB
 	files   files
+	logs    logs
 	version uint64
 }
 
@@ -59,7 +59,8 @@ func openEngine(dir string, log zerolog.Logger) (*engine, error) {
 		}
 		return nil, fmt.Errorf("cannot open the store in %s: %w", dir, err)
 	}
-	e := &engine{db: db, version: db.MaxVersion(), files: files{dir: filepath.Join(dir, bodiesDir)}}
+	e := &engine{db: db, version: db.MaxVersion(), logs: logs{dir: path}, files: files{dir: filepath.Join(dir, bodiesDir)}}
+	e.logs.find()
 	if err := e.recover(); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot recover the store in %s: %w", dir, err), db.Close())
 	}
@@ -76,20 +77,6 @@ func badgerOptions(path string, log zerolog.Logger) badger.Options {
 	o.Compression, o.BlockCacheSize, o.BlockSize = options.None, 0, 16<<10
 	o.Logger = badgerLog{log}
 	return o
-}
-
-// removeEmptyLogs deletes the logs that a crash left before they had a size,
-// which Badger would refuse to open.
-func removeEmptyLogs(dir string) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if ext := filepath.Ext(entry.Name()); ext != ".mem" && ext != ".vlog" {
-			continue
-		}
-		if info, err := entry.Info(); err == nil && info.Size() == 0 {
-			_ = os.Remove(filepath.Join(dir, entry.Name())) // Open reports what stays
-		}
-	}
 }
 
 // recover finishes a large transaction that was committed, and removes the
@@ -129,6 +116,7 @@ func (e *engine) write(ops []op) error {
 	} else {
 		err = e.commitLarge(ops)
 	}
+	e.logs.wrote(cost)
 	if err == nil {
 		e.files.settle(change)
 	}

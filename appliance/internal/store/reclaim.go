@@ -25,7 +25,7 @@ func (s *Store) reclaim(quiet bool) {
 	if c.garbage = reclaimStep; quiet { // a busy look leaves a quiet one to come
 		c.garbage, allowed = 0, s.room.used+s.room.used/4+reclaimStep
 	}
-	if tables <= allowed || !quiet && tables <= c.resisted+busySlack/2 || !s.makeRoom(0) {
+	if tables <= allowed && !(quiet && s.room.low) || !quiet && tables <= c.resisted+busySlack/2 || !s.makeRoom(0) {
 		return
 	}
 	if err := s.db.drop(s.deadPrefixes()); err != nil {
@@ -85,5 +85,6 @@ func (e *engine) drop(prefixes [][]byte) error {
 	if err := e.replay(marks); err != nil {
 		return err
 	}
+	defer e.logs.find()
 	return e.db.DropPrefix(prefixes...)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"math/bits"
+	"time"
 )
 
 const (
@@ -56,13 +57,16 @@ func (s *Store) charge(a *Account, bytes int64) {
 // smaller backlogs, completions, dead letters and missing parts of joins.
 func (r *room) near() bool { return r.used >= r.quota-r.quota/8 }
 
+// crowded reports whether too much waits in memory for its commit.
+func (r *room) crowded() bool { return r.waiting > min(waitingLimit, r.quota/8) }
+
 func (a *Account) full() bool {
 	r := &a.s.room
 	switch {
 	case r.low:
 		return true
 	case r.used >= r.quota:
-		return a.bytes >= min(smallBacklog, r.largest/2)
+		return a.bytes >= min(smallBacklog, r.quota/16, r.largest/2)
 	}
 	return r.near() && a.bytes >= r.largest/2
 }
@@ -77,27 +81,46 @@ func (a *Account) Full() bool {
 	return a.full()
 }
 
-// Admit waits until the account may take in a new message.
-func (a *Account) Admit(ctx context.Context) error {
-	s := a.s
-	for s.pressed.Load() {
+// Admit waits until the account may take in a new message of a size.
+func (a *Account) Admit(ctx context.Context, size int) error {
+	s, large := a.s, size > inlineLimit
+	for told := false; large || s.pressed.Load(); {
 		s.mu.Lock()
-		if !a.full() && s.room.waiting <= waitingLimit {
+		// A commit that does not fit holds up all others, even those that would
+		// make room. So the message must fit, and what is made of it too.
+		fits := !large || s.room.free >= s.floor()+s.room.waiting+3*int64(size)
+		if fits && !a.full() && !s.room.crowded() {
 			s.mu.Unlock()
 			break
 		}
 		if s.room.changed == nil {
 			s.room.changed = make(chan struct{})
 		}
-		changed := s.room.changed
+		changed, alone := s.room.changed, s.room.waiting == 0
 		s.mu.Unlock()
+		var poll <-chan time.Time
+		if !fits {
+			if poll = time.After(retryPause); !told && alone {
+				told = true
+				s.opts.Log.Warn().Str("process", a.name).Int("size", size).Msg("the disk has no room for a large message; its source waits")
+			}
+		}
 		select {
 		case <-changed:
+		case <-poll:
+			s.lookAtDisk()
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 	return nil
+}
+
+func (s *Store) lookAtDisk() {
+	select {
+	case s.look <- struct{}{}:
+	default:
+	}
 }
 
 // Exhausted reports whether the reserve is used up too, so that even stored
@@ -123,7 +146,7 @@ func (s *Store) judgeRoom() {
 			r.largest = max(r.largest, a.bytes)
 		}
 	}
-	s.pressed.Store(r.low || r.near() || r.waiting > waitingLimit)
+	s.pressed.Store(r.low || r.near() || r.crowded())
 	s.starved.Store(r.low || r.used >= r.quota)
 	if r.changed != nil {
 		close(r.changed)

@@ -31,7 +31,7 @@ func TestQuotaPausesOnlyTheLargestBacklog(t *testing.T) {
 		}
 
 		admitted := make(chan error, 1)
-		go func() { admitted <- large.Admit(t.Context()) }()
+		go func() { admitted <- large.Admit(t.Context(), 1) }()
 		time.Sleep(time.Second)
 		if len(admitted) > 0 {
 			t.Fatal("a source was admitted at the quota")
@@ -73,7 +73,14 @@ func TestFullDisk(t *testing.T) {
 		}
 
 		free.Store(200 << 20)
-		must(t, account.Admit(t.Context()))
+		must(t, account.Admit(t.Context(), 1))
+		ctx, cancel = context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		if account.Admit(ctx, 80<<20) == nil {
+			t.Fatal("admitted a message whose result would not fit")
+		}
+		time.AfterFunc(time.Second, func() { free.Store(250 << 20) })
+		must(t, account.Admit(t.Context(), 80<<20))
 		q.Attach(0, func() {})
 		if got := summary(takeAll(t, q)); got != "under way late" {
 			t.Fatalf("got %q", got)

@@ -63,6 +63,7 @@ type Store struct {
 
 	committer committer
 	wake      chan struct{}
+	look      chan struct{} // asks for a new look at the disk
 	stop      chan struct{}
 	stopped   chan struct{}
 }
@@ -76,7 +77,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	s := &Store{
 		opts: o, queues: map[string]*Queue{}, spaces: map[string]*Space{},
 		accounts: map[string]*Account{}, overlay: map[string]*setting{},
-		wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
+		wake: make(chan struct{}, 1), look: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	s.tx.s = s
 	if err := s.awaitDisk(ctx); err != nil {

@@ -92,7 +92,7 @@ func (tx *Tx) grow(bytes int) {
 	tx.g.cost += min(bytes, inlineLimit)
 	tx.g.bytes += int64(bytes)
 	tx.s.room.waiting += int64(bytes)
-	if tx.s.room.waiting > waitingLimit {
+	if tx.s.room.crowded() {
 		tx.s.pressed.Store(true)
 	}
 }

@@ -1,7 +1,6 @@
 package trigger
 
 import (
-	"github.com/sluice/sluice/appliance/internal/plan"
 	"github.com/sluice/sluice/appliance/internal/store"
 	"github.com/sluice/sluice/appliance/internal/store/dead"
 )
@@ -50,11 +49,6 @@ func (it *item) setTimer(tm timer) {
 // once or within a second.
 func (it *item) ship() {
 	t := it.t
-	var sends []plan.Send
-	if it.outcome != nil {
-		sends = it.outcome.Sends
-	}
-	it.users.Store(2)
 	if it.setup.Serial {
 		t.mu.Lock()
 		t.settling = append(t.settling, it)
@@ -63,7 +57,7 @@ func (it *item) ship() {
 	// What an instance made of state or keys must not get out before they are
 	// durable, and their locks should not wait for the network.
 	straight := len(it.locks) == 0 && it.effects == nil
-	t.outlet.Ship(&it.parcel, it, it.sendID(), it.key, sends, straight)
+	t.outlet.Ship(&it.parcel, it, it.sendID(), it.key, it.sends, straight)
 }
 
 // conclude takes an item off its thread. The caller has the trigger's lock.
@@ -108,19 +102,12 @@ func (it *item) Settled() {
 	t.settling = t.settling[:rest]
 }
 
-// Released implements dispatch.Shipper.
-func (it *item) Released() {
-	if it.users.Add(-1) == 0 && it.outcome != nil {
-		it.outcome.Release()
-	}
-}
-
 // commit puts a completion into the ack queue, which is the store's next commit.
 func (t *Trigger) commit(it *item) {
 	spilled := it.parcel.Spilled()
 	if it.feed.queue == nil && it.effects == nil && !spilled && (it.answer == nil || len(it.locks) == 0) {
 		t.unlock(it)
-		t.completed(it)
+		t.close(it)
 		return
 	}
 	t.unsynced++
@@ -142,9 +129,6 @@ func (t *Trigger) commit(it *item) {
 		tx.EndLazily(it)
 	}
 	t.unlock(it)
-	if it.answer == nil {
-		it.Released()
-	}
 }
 
 func (e *effects) stage(tx *store.Tx, box *dead.Box) {
@@ -169,28 +153,18 @@ func (it *item) Synced() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.unsynced--
-	if it.answer != nil {
-		t.completed(it)
-	} else {
-		t.close(it)
-	}
-}
-
-// completed ends an item whose outcome is still held.
-func (t *Trigger) completed(it *item) {
-	switch {
-	case it.answer == nil:
-	case it.fault == nil && it.outcome != nil:
-		it.answer(it.outcome.Reply, nil)
-	default:
-		it.answer(nil, it.fault)
-	}
-	it.Released()
 	t.close(it)
 }
 
-// close counts an item that is complete, and makes room for the next.
+// close answers and counts an item that is complete, and makes room for the next.
 func (t *Trigger) close(it *item) {
+	switch {
+	case it.answer == nil:
+	case it.fault != nil:
+		it.answer(nil, it.fault)
+	default:
+		it.answer(it.reply, nil)
+	}
 	t.open--
 	if it.setup.sizes.AckQueue == 1 {
 		t.releaseKey(it)
@@ -213,7 +187,7 @@ func (t *Trigger) count(it *item) {
 		t.counts.Failed++
 	case it.effects != nil && it.effects.duplicate:
 		t.counts.Duplicates++
-	case it.outcome != nil:
+	case it.ran:
 		now := t.env.Store.Now()
 		t.meter.Add(now, now-it.since)
 	}

@@ -72,7 +72,7 @@ func (in *inbox) Put(ctx context.Context, m *adapter.Message) error {
 		return in.drop(m, "the store is full")
 	}
 	for _, account := range accounts {
-		if err := account.Admit(ctx); err != nil {
+		if err := account.Admit(ctx, len(m.Body)); err != nil {
 			return err
 		}
 	}

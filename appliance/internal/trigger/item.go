@@ -1,8 +1,6 @@
 package trigger
 
 import (
-	"bytes"
-	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/appliance/internal/dispatch"
@@ -36,8 +34,9 @@ type item struct {
 	outages  int
 	pause    time.Duration
 
-	outcome *plan.Outcome
-	users   atomic.Int32 // of the outcome
+	ran     bool
+	sends   []plan.Send
+	reply   *plan.Reply
 	fault   *plan.Fault
 	effects *effects
 	parcel  dispatch.Parcel
@@ -87,8 +86,9 @@ func (w *worker) attempt(it *item) verdict {
 		return finished
 	}
 	w.down.Store(nil)
-	it.outcome = s.plan.Run(w.ctx, w, in)
-	return w.weigh(it, in.WillRetry)
+	out := s.plan.Run(w.ctx, w, in)
+	defer out.Release()
+	return w.weigh(it, out, in.WillRetry)
 }
 
 // open reads an item's envelope, and says why it must not run, if so.
@@ -178,100 +178,4 @@ func (w *worker) firstSeen(it *item, key string, window time.Duration) (bool, er
 	it.write(t.values, key, wire.Int(nil, until))
 	it.setTimer(timer{due: until - until%1000 + 1000, key: key}) // swept a second's worth at a time
 	return true, nil
-}
-
-// weigh turns an outcome into a verdict.
-func (w *worker) weigh(it *item, willRetry bool) verdict {
-	t, s, out := w.t, it.setup, it.outcome
-	switch fault := out.Fault; {
-	case fault == nil:
-	case it.answer == nil && (fault.Name == plan.Unreachable || t.ctx.Err() != nil):
-		return w.park(it, fault)
-	case willRetry:
-		it.failures++
-		it.pause = s.Backoff << min(it.failures-1, 20)
-		if it.pause > s.MaxBackoff || it.pause < s.Backoff {
-			it.pause = s.MaxBackoff
-		}
-		t.log.Warn().Str("id", it.meta.ID).Str("fault", fault.Error()).Int("attempt", it.failures).Str("next_in", it.pause.String()).Msg("an instance failed and will be retried")
-		it.discard()
-		return later
-	default:
-		it.effects = nil // a failed message is no reason to drop its duplicate
-		it.fail(fault)
-	}
-	for _, c := range out.Changes {
-		it.change(c)
-	}
-	for _, p := range out.Failed {
-		e := it.envelope
-		e.kind, e.resume, e.parts, e.meta.ID = kindResumed, p.Resume, nil, newID(time.Now())
-		it.bury(&e, p.Body, p.Fault)
-	}
-	return finished
-}
-
-// change stages one durable value of the plan's, behind the time of its timer.
-func (it *item) change(c plan.Change) {
-	t, key := it.t, keyState+c.Key
-	if c.Value == nil {
-		it.write(t.values, key, nil)
-		return
-	}
-	var wall int64
-	if !c.Due.IsZero() {
-		wall = c.Due.UnixMicro()
-		due := t.env.Store.Now() + time.Until(c.Due).Milliseconds()
-		it.setTimer(timer{due: due - due%16 + 18, key: key, serialKey: it.key, wall: wall})
-	}
-	it.write(t.values, key, append(wire.Int(make([]byte, 0, len(c.Value)+8), wall), c.Value...))
-}
-
-// discard forgets an attempt.
-func (it *item) discard() {
-	if it.outcome != nil {
-		it.outcome.Release()
-	}
-	it.outcome, it.effects, it.fault = nil, nil, nil
-}
-
-// fail makes an item a dead letter, or has its caller told.
-func (it *item) fail(fault *plan.Fault) verdict {
-	copied := *fault
-	copied.Body = bytes.Clone(fault.Body)
-	if it.fault = &copied; it.answer == nil {
-		it.bury(&it.envelope, it.body, fault)
-	} else {
-		it.t.log.Warn().Str("id", it.meta.ID).Str("fault", fault.Name).Str("step", fault.Step).Str("detail", fault.Detail).Msg("a request failed")
-	}
-	return finished
-}
-
-func (it *item) bury(e *envelope, body []byte, fault *plan.Fault) {
-	letter := it.t.letter(e, body, fault)
-	if !it.decoded {
-		letter.Head = it.head // a newer Sluice may be able to read it
-	}
-	it.t.logDead(&letter)
-	if e.kind == kindMessage {
-		it.t.inform(it.setup, e, body, fault)
-	}
-	it.affect().letters = append(it.affect().letters, letter)
-}
-
-func (t *Trigger) letter(e *envelope, body []byte, fault *plan.Fault) dead.Letter {
-	retried := *e
-	retried.round, retried.since, retried.meta.Redelivered = e.round+1, 0, true
-	return dead.Letter{
-		ID: e.meta.ID, Target: e.source(), Fault: fault.Name, Step: fault.Step, Detail: fault.Detail, Status: fault.Status,
-		Answer: string(fault.Body), Queue: t.main.queue.Name(), Head: retried.encode(nil), Body: body,
-	}
-}
-
-func (t *Trigger) logDead(l *dead.Letter) {
-	event := t.log.Error().Str("id", l.ID).Str("from", l.Target).Str("fault", l.Fault)
-	if l.Step != "" {
-		event = event.Str("step", l.Step)
-	}
-	event.Str("detail", l.Detail).Msg("a message became a dead letter")
 }

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 
 	"github.com/sluice/sluice/tools/internal/mosquitto"
 )
@@ -26,6 +28,7 @@ func main() {
 	demo := flag.String("demo", "firmware-config/demo", "the site with the IDoc and its stylesheet")
 	seed := flag.Uint64("seed", 1, "chooses the moments of the kills")
 	flag.Parse()
+	signal.Ignore(syscall.SIGPIPE) // or a closed pipe would leave the broker running
 
 	var err error
 	if *kills > 0 {

@@ -10,9 +10,11 @@ import (
 	"io"
 	"maps"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/sluice/sluice/tools/internal/appliance"
@@ -37,6 +39,7 @@ func main() {
 	flag.StringVar(&b.trigger, "trigger", "{}", "the process's trigger, as YAML")
 	flag.IntVar(&b.inFlight, "inflight", 1000, "Mosquitto's max_inflight_messages, whose own default is 20")
 	flag.Parse()
+	signal.Ignore(syscall.SIGPIPE) // or a closed pipe would leave the broker running
 	names := flag.Args()
 	if len(names) == 0 {
 		names = slices.Sorted(maps.Keys(scenarios))

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	paho "github.com/eclipse/paho.mqtt.golang"
@@ -22,7 +23,9 @@ type Broker struct {
 	// URL is what a connection names it by.
 	URL     string
 	cmd     *exec.Cmd
+	mu      sync.Mutex
 	clients []paho.Client
+	conns   []net.Conn
 }
 
 // Start starts a broker with its configuration in dir. It lets a subscriber have
@@ -59,8 +62,13 @@ func Start(dir string, inFlight int) (*Broker, error) {
 
 // Close ends the broker and the clients.
 func (b *Broker) Close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	for _, c := range b.clients {
 		c.Disconnect(0)
+	}
+	for _, conn := range b.conns {
+		conn.Close()
 	}
 	_ = b.cmd.Process.Kill() // it may have ended already
 	_ = b.cmd.Wait()
@@ -69,36 +77,10 @@ func (b *Broker) Close() {
 // Connect connects a client.
 func (b *Broker) Connect() (paho.Client, error) {
 	c := paho.NewClient(paho.NewClientOptions().AddBroker(b.URL).SetAutoReconnect(false).SetKeepAlive(0))
+	b.mu.Lock()
 	b.clients = append(b.clients, c)
+	b.mu.Unlock()
 	return c, Wait(c.Connect())
-}
-
-// Listen passes on the messages of a topic filter, in order, at QoS 1.
-func (b *Broker) Listen(filter string, got func(topic string, body []byte)) error {
-	c, err := b.Connect()
-	if err != nil {
-		return err
-	}
-	return Wait(c.Subscribe(filter, 1, func(_ paho.Client, m paho.Message) { got(m.Topic(), m.Payload()) }))
-}
-
-// Flood publishes count messages at QoS 1, and at most ahead more than have arrived.
-func (b *Broker) Flood(count, ahead int64, arrived func() int64, message func(n int64) (topic string, body []byte)) error {
-	c, err := b.Connect()
-	if err != nil {
-		return err
-	}
-	var last paho.Token
-	for n := range count {
-		if n%100 == 0 {
-			if err := appliance.Await(n-ahead, arrived); err != nil {
-				return err
-			}
-		}
-		topic, body := message(n)
-		last = c.Publish(topic, 1, false, body)
-	}
-	return Wait(last)
 }
 
 // Wait waits for the broker's answer.

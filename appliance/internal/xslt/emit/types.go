@@ -53,7 +53,11 @@ func (g gen) instanceOf(e *ir.InstanceOf) value {
 
 // mismatch fails a coercion. found describes the value, unless an item is given.
 func (g gen) mismatch(e *ir.Coerce, found string, item ...*asm.Code) *asm.Code {
-	return asm.Drop(g.hostCall(sheet.Request{Op: "mismatch", Text: e.What + " must be " + e.To.String() + ", but is " + found}, item...))
+	text := e.What + " must be " + e.To.String() + ", but is " + found
+	if e.To.Node != nil && e.To.Atom != atom.None { // any item will do
+		text = e.What + " cannot be " + found
+	}
+	return asm.Drop(g.hostCall(sheet.Request{Op: "mismatch", Text: text}, item...))
 }
 
 // single returns the one item of arg, or none, as far as a coercion allows.

@@ -233,15 +233,7 @@ func (g gen) exists(e ir.Expr) *asm.Code {
 }
 
 // text compiles at most one string to a guest.Str; none is the empty string.
-func (g gen) text(e ir.Expr) *asm.Code {
-	// Nodes on their way to a string parameter need no atomic value between.
-	if c, ok := e.(*ir.Coerce); ok && c.Promote && c.To.Atom == atom.String && c.To.Card&ir.Many == 0 {
-		if atoms, ok := c.Arg.(*ir.Convert); ok && atoms.To == ir.ToAtoms && onlyNodes(typeOf(atoms.Arg)) {
-			return g.call("Node.Value", g.single(atoms.Arg, c, func(v value) *asm.Code { return v.code }))
-		}
-	}
-	return g.textOf(g.value(e), false)
-}
+func (g gen) text(e ir.Expr) *asm.Code { return g.textOf(g.value(e), false) }
 
 func (g gen) convert(e *ir.Convert) value {
 	switch t := typeOf(e.Arg); e.To {

@@ -299,3 +299,14 @@ steps:
 		}
 	})
 }
+
+func TestAPanicFailsOnlyItsInstance(t *testing.T) {
+	p := compile(t, `steps: [{fork: [{steps: [{invoke: {to: api}, as: a}]}, {steps: [{delay: 0}, {reply: {}}]}]}]`)
+	a := newAppliance(1)
+	a.invoke = func(*plan.Send) []byte { panic("a bug") }
+	a.run(t.Context(), p, input("1"), func(out *plan.Outcome) {
+		if out.Fault == nil || !strings.Contains(out.Fault.Detail, "a bug") || out.Reply != nil || len(a.slots) != 0 {
+			t.Errorf("got %+v with %d slots taken", out, len(a.slots))
+		}
+	})
+}

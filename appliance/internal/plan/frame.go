@@ -127,7 +127,7 @@ func (f *frame) release() {
 	if cap(f.scratch) > largeSize {
 		f.scratch = nil
 	}
-	f.effects.reset()
+	f.reset()
 	f.machine.Reset()
 	if f.plan.stateKey != nil {
 		f.keyMachine.Reset()

@@ -108,54 +108,66 @@ func (f *frame) readable(m *message) []byte {
 	return nil
 }
 
-// How a variable is stored.
+// How a value is stored.
 const (
 	storedAtom = iota
 	storedMessage
-	storedNode
+	storedElementMessage
+	// The others are a node of the message that follows.
+	storedRoot
+	storedElement
+	storedLeaf
 )
 
 // storeValue appends a variable. A node takes along only what is below it.
 func (f *frame) storeValue(r record, v value) (record, *Fault) {
-	if v.message != nil {
-		return f.storeMessage(r.number(1).number(storedMessage).flag(v.element), v.message)
+	switch r = r.flag(v.array); {
+	case v.element:
+		return f.storeMessage(r.number(1).number(storedElementMessage), v.message)
+	case v.message != nil:
+		return f.storeMessage(r.number(1).number(storedMessage), v.message)
 	}
 	r = r.number(uint64(len(v.items)))
-	for i, item := range v.items {
-		switch {
+	var fault *Fault
+	for i := 0; i < len(v.items) && fault == nil; i++ {
+		switch item := &v.items[i]; {
 		case item.Doc == nil:
 			r = r.number(storedAtom).text(item.Atom.Type.Local()).text(item.Atom.String())
-		case item.Doc.Kind(item.Node) > doc.Element:
-			r = r.number(storedAtom).text(atom.String.Local()).bytes(item.Doc.Value(item.Node))
+		case item.Kind() == doc.Root:
+			r, fault = f.storeMessage(r.number(storedRoot), f.asMessage(v.items[i:i+1], false))
+		case item.Kind() == doc.Element:
+			r, fault = f.storeMessage(r.number(storedElement), f.asMessage(v.items[i:i+1], v.array))
 		default:
-			var fault *Fault
-			if r, fault = f.storeMessage(r.number(storedNode).flag(item.Node != 0), f.asMessage(v.items[i:i+1], false)); fault != nil {
-				return r, fault
-			}
+			var b doc.Builder
+			b.Start(&itemName)
+			b.Copy(item.Doc, item.Node)
+			r, fault = f.storeMessage(r.number(storedLeaf), f.treeMessage(b.Finish()))
 		}
 	}
-	return r, nil
+	return r, fault
 }
 
 func (f *frame) loadValue(r *reading) (v value) {
+	v.array = r.number() != 0
 	for range r.count() {
-		switch r.number() {
-		case storedMessage:
-			v.element = r.number() != 0
-			v.message = f.loadMessage(r)
-		case storedNode:
-			which := min(r.number(), 1)
-			m := f.loadMessage(r)
-			if _, fault := m.open(f.limits); fault == nil {
-				v.items = append(v.items, m.self[which])
-			}
-		default:
+		switch form := r.number(); form {
+		case storedAtom:
 			kind, text := atom.TypeNamed(r.text()), r.text()
 			parsed, err := atom.Parse(text, kind)
 			if err != nil {
 				parsed = atom.NewString(text)
 			}
 			v.items = append(v.items, eval.Atomic(parsed))
+		case storedMessage, storedElementMessage:
+			v.message, v.element = f.loadMessage(r), form == storedElementMessage
+		default:
+			tree, fault := f.loadMessage(r).open(f.limits)
+			if fault != nil || form > storedLeaf {
+				r.damaged()
+				return v
+			}
+			nodes := [...]doc.ID{0, tree.FirstElement(0), doc.ID(len(tree.Nodes) - 1)}
+			v.items = append(v.items, eval.Node(tree, nodes[form-storedRoot]))
 		}
 	}
 	return v

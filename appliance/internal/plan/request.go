@@ -221,9 +221,7 @@ func (c *compiler) invoke(s *process.Invoke) op {
 			return f.fail(fault)
 		}
 		f.invokes++ // even one that fails may have done its work
-		f.host.Pause()
-		response, err := f.host.Invoke(f.ctx, request)
-		f.host.Resume()
+		response, err := f.ask(request)
 		if fault, ok := errors.AsType[*Fault](err); ok && f.ctx.Err() == nil {
 			return f.fail(new(*fault))
 		} else if err != nil {
@@ -236,6 +234,12 @@ func (c *compiler) invoke(s *process.Invoke) op {
 		}
 		return next
 	}
+}
+
+func (f *frame) ask(request *Send) (Response, error) {
+	f.host.Pause()
+	defer f.host.Resume() // even after a panic, which the instance survives
+	return f.host.Invoke(f.ctx, request)
 }
 
 func (c *compiler) reply(s *process.Reply) op {

@@ -7,6 +7,8 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/tools/internal/appliance"
@@ -24,7 +26,7 @@ connections:
   door: {url: "listen://%s"}
   probe: {url: "%s/probe/${RUN}"}
   sink: {url: "%[3]s/sink"}
-  in: {url: "file:in"}
+  in: {url: "file:in", settle: 0s}
   out: {url: "file:out"}
 `, broker, door, world),
 		"processes/probed.yaml": `name: probed
@@ -110,7 +112,8 @@ func (t *trial) kills(count int) error {
 	}
 	fmt.Printf("kills: %d\n", count)
 	if err = errors.Join(err, w.report()); err != nil {
-		return fmt.Errorf("%w\nthe appliance logged:\n%s", err, &w.log)
+		lines := slices.DeleteFunc(strings.Split(w.log.String(), "\n"), func(line string) bool { return strings.Contains(line, `"connection":"sink"`) })
+		return fmt.Errorf("%w\nbeside the sink's outages, the appliance logged:\n%s", err, strings.Join(lines, "\n"))
 	}
 	return nil
 }

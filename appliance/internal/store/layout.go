@@ -18,6 +18,7 @@ const layoutVersion = 1
 const (
 	versionFile = "VERSION"
 	reserveFile = "reserve"
+	witnessFile = "suspect"
 	badgerDir   = "badger"
 	bodiesDir   = "bodies"
 )

@@ -25,7 +25,8 @@ func (s *Store) reclaim(quiet bool) {
 	if c.garbage = reclaimStep; quiet { // a busy look leaves a quiet one to come
 		c.garbage, allowed = 0, s.room.used+s.room.used/4+reclaimStep
 	}
-	if tables <= allowed && !(quiet && s.room.low) || !quiet && tables <= c.resisted+busySlack/2 || !s.makeRoom(0) {
+	worth := tables > allowed && (quiet || tables > c.resisted+busySlack/2)
+	if needed := quiet && s.room.low; !worth && !needed || !s.makeRoom(0) {
 		return
 	}
 	if err := s.db.drop(s.deadPrefixes()); err != nil {

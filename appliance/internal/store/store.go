@@ -37,10 +37,11 @@ type Options struct {
 
 // Store is an open store. It is safe for concurrent use.
 type Store struct {
-	opts  Options
-	db    *engine
-	clock clock
-	tx    Tx
+	opts    Options
+	db      *engine
+	clock   clock
+	witness witness
+	tx      Tx
 
 	// pressed is set while any source may have to wait, so that Admit is one
 	// load when none has to.
@@ -94,6 +95,9 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	s.linger.Stop()
 	s.measureDisk()
 	go s.commitLoop()
+	if err := s.witness.open(s); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	return s, nil
 }
 
@@ -114,6 +118,7 @@ func (s *Store) Close() error {
 	close(s.stop)
 	<-s.stopped
 	s.linger.Stop()
+	s.witness.file.Close()
 	if !s.writable() {
 		// Closing writes a table, which a full disk answers with SIGBUS. All
 		// that was acknowledged is in the log, and the next Open replays it.

@@ -298,3 +298,22 @@ func BenchmarkQueue(b *testing.B) {
 		})
 	}
 }
+
+func TestOnlyADeathWhileComputingCounts(t *testing.T) {
+	o := Options{Dir: t.TempDir()}
+	s := open(t, o)
+	put(t, s.Queue("q", s.Account("a")), "x")
+	for want, computing := range []bool{true, true, false, false} {
+		q := s.Queue("q", nil)
+		q.Attach(1, func() {})
+		suspect := q.Suspect(takeAll(t, q)[0].Receipt)
+		if suspect.Deaths != min(want, 2) {
+			t.Fatalf("run %d counts %d deaths", want, suspect.Deaths)
+		}
+		suspect.Computing(true)
+		suspect.Computing(computing)
+		must(t, s.Close())
+		s = open(t, o)
+	}
+	must(t, s.Close())
+}

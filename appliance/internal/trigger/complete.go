@@ -11,6 +11,7 @@ type effects struct {
 	records           []queued
 	letters           []dead.Letter
 	earliest          int64 // of its timers
+	convict           *store.Suspect
 	duplicate, parked bool
 }
 
@@ -141,6 +142,9 @@ func (e *effects) stage(tx *store.Tx, box *dead.Box) {
 	}
 	for _, r := range e.records {
 		tx.Append(r.queue, r.head, r.body)
+	}
+	if e.convict != nil {
+		e.convict.Forget(tx)
 	}
 	for _, l := range e.letters {
 		box.Add(tx, l)

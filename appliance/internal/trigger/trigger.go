@@ -38,12 +38,11 @@ type Env struct {
 
 // What a process has in the store, under these prefixes and its name.
 const (
-	queuePrefix   = "in/"
-	parkedPrefix  = "parked/" // then a slash and the receiver that was down
-	partsPrefix   = "parts/"  // then a slash and the receive entry's variable
-	valuesPrefix  = "values/"
-	timersPrefix  = "timers/"
-	suspectPrefix = "suspects/"
+	queuePrefix  = "in/"
+	parkedPrefix = "parked/" // then a slash and the receiver that was down
+	partsPrefix  = "parts/"  // then a slash and the receive entry's variable
+	valuesPrefix = "values/"
+	timersPrefix = "timers/"
 )
 
 // The first byte of a key among a process's values, locks and timers.
@@ -56,16 +55,15 @@ const (
 
 // Trigger runs one process. It is safe for concurrent use.
 type Trigger struct {
-	env      Env
-	name     string
-	log      zerolog.Logger
-	account  *store.Account
-	outlet   *dispatch.Outlet
-	dead     *dead.Box
-	values   *store.Space
-	suspects *store.Space
-	timers   timers
-	setup    atomic.Pointer[setup]
+	env     Env
+	name    string
+	log     zerolog.Logger
+	account *store.Account
+	outlet  *dispatch.Outlet
+	dead    *dead.Box
+	values  *store.Space
+	timers  timers
+	setup   atomic.Pointer[setup]
 	// ctx ends when the instances that are still running must give up.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -95,7 +93,7 @@ func New(env Env, p *process.Process, compiled Plan) *Trigger {
 		env: env, name: p.Name, log: env.Log.With().Str("process", p.Name).Logger(), account: account,
 		outlet: env.Dispatcher.Outlet(p.Name), dead: dead.Open(s, p.Name), locks: map[string][]chan struct{}{},
 		informed: map[origin]adapter.Informed{},
-		values:   s.Space(valuesPrefix+p.Name, account), suspects: s.Space(suspectPrefix+p.Name, account),
+		values:   s.Space(valuesPrefix+p.Name, account),
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.timers = timers{t: t, space: s.Space(timersPrefix+p.Name, account), earliest: never, wake: make(chan struct{}, 1)}

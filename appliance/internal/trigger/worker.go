@@ -118,9 +118,7 @@ func (w *worker) judge(it *item) (v verdict) {
 			v = it.fail(&plan.Fault{Name: dead.Panic, Detail: fmt.Sprint("a fault in Sluice itself: ", cause)})
 		}
 		if w.isolation != nil {
-			it.suspect = v == behindKey
-			w.isolation.end(!it.suspect)
-			w.isolation = nil
+			w.endIsolation(it, v != behindKey)
 		}
 	}()
 	return w.attempt(it)

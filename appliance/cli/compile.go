@@ -19,7 +19,7 @@ func (a *app) compileCommand() *cobra.Command {
 		Args:    arguments("FILE.xsl"),
 		RunE: func(_ *cobra.Command, args []string) error {
 			file := args[0]
-			bin, err := xslt.Compile(filepath.ToSlash(filepath.Clean(file)), a.localFiles(file))
+			bin, err := xslt.Compile(filepath.ToSlash(filepath.Clean(file)), a.localFiles(file, limitsAround(file).Doc()))
 			switch {
 			case err != nil:
 				return err

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -11,7 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/appliance/internal/doc"
+	"github.com/sluice/sluice/appliance/internal/node"
 	"github.com/sluice/sluice/appliance/internal/sandbox"
+	"github.com/sluice/sluice/appliance/internal/site"
 	"github.com/sluice/sluice/appliance/internal/translate"
 	"github.com/sluice/sluice/appliance/internal/xpath/atom"
 )
@@ -66,11 +69,12 @@ func userCache() string {
 }
 
 func (a *app) translate(ctx context.Context, file, input string, in translate.Input, reading doc.Options) (err error) {
-	if in.Data, err = a.readInput(nil, input, doc.DefaultSize); err != nil {
+	limits := limitsAround(file)
+	if in.Data, err = a.readInput(nil, input, cmp.Or(limits.Size, doc.DefaultSize)); err != nil {
 		return err
 	}
-	o := translate.Options{Files: a.localFiles(file), CacheDir: cacheFor(file)}
-	o.Engine = sandbox.NewEngine(sandbox.Options{CacheDir: o.CacheDir})
+	o := translate.Options{Files: a.localFiles(file, limits.Doc()), CacheDir: cacheFor(file)}
+	o.Engine = sandbox.NewEngine(sandbox.Options{Limits: limits.Sandbox(), CacheDir: o.CacheDir})
 	defer o.Engine.Close()
 	t, err := translate.Open(ctx, filepath.ToSlash(filepath.Clean(file)), o)
 	if err != nil {
@@ -80,7 +84,7 @@ func (a *app) translate(ctx context.Context, file, input string, in translate.In
 		if input != "-" {
 			in.Base = filepath.ToSlash(filepath.Clean(input))
 		}
-		reading.External = o.Data
+		reading.External, reading.Limits = o.Data, o.Limits
 		if in.Tree, err = doc.Parse(in.Data, reading); err != nil {
 			return err
 		}
@@ -94,9 +98,20 @@ func (a *app) translate(ctx context.Context, file, input string, in translate.In
 	return err
 }
 
+// limitsAround gives the limits of the site that a file lies in. Without a site
+// that reads, which is for check to report, the zero value means the defaults.
+func limitsAround(file string) site.Limits {
+	if dir, inSite := translate.Confines(file); inSite {
+		if s := site.Load(&site.Decoder{}, dir, node.SiteOptions()); s != nil {
+			return s.Limits
+		}
+	}
+	return site.Limits{}
+}
+
 // localFiles are the files of a stylesheet that the command line names.
-func (a *app) localFiles(file string) translate.Files {
-	files := translate.Local(file, doc.Limits{})
+func (a *app) localFiles(file string, limits doc.Limits) translate.Files {
+	files := translate.Local(file, limits)
 	if file == "-" {
 		fromDisk, stdin := files.Module, sync.OnceValues(func() ([]byte, error) { return a.readInput(nil, file, doc.DefaultSize) })
 		files.Module = func(name string) ([]byte, error) {

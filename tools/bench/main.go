@@ -1,4 +1,4 @@
-// Command bench measures Sluice beside libxslt and libxml2, in one run and by
+// Command bench measures Sluice beside libxslt, libxml2 and Saxon, in one run and by
 // CPU time. It runs from the repository's root, after make build.
 package main
 
@@ -52,6 +52,7 @@ func parts() []part {
 	return []part{
 		{"order", (*bench).order},
 		{"scale", (*bench).scale}, // early, because a child's peak RSS starts from ours
+		{"rules", (*bench).rules},
 		{"try", (*bench).try},
 		{"validate", (*bench).validate},
 		{"xsltmark", (*bench).xsltmark},
@@ -61,7 +62,7 @@ func parts() []part {
 func main() {
 	var b bench
 	flag.StringVar(&b.sluice, "sluice", "bin/sluice", "the `binary` to measure")
-	flag.StringVar(&b.cases, "cases", "", "the `folder` that holds xsltmark, packed or unpacked")
+	flag.StringVar(&b.cases, "cases", "", "the `folder` that holds xsltmark and real, packed or unpacked")
 	flag.StringVar(&b.pattern, "run", "", "measure only the xsltmark cases that match this `regexp`")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often each figure is taken; the least counts")
 	flag.DurationVar(&b.work, "work", 300*time.Millisecond, "the least CPU time behind a figure per message")

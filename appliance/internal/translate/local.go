@@ -19,21 +19,25 @@ import (
 func Local(stylesheet string, limits doc.Limits) xslt.Files {
 	return xslt.Files{
 		Limits: limits,
-		Module: func(name string) ([]byte, error) { return readFile(name, limits, func() (*os.File, error) { return os.Open(name) }) },
+		Module: func(name string) ([]byte, error) {
+			return readFile(name, limits, func() (*os.File, error) { return os.Open(name) })
+		},
 		Data: func(name string) ([]byte, error) {
-			return readFile(name, limits, func() (*os.File, error) { return openInside(confines(stylesheet), name) })
+			dir, _ := Confines(stylesheet)
+			return readFile(name, limits, func() (*os.File, error) { return openInside(dir, name) })
 		},
 	}
 }
 
-func confines(stylesheet string) string {
+// Confines returns the site that a file lies in, or else its own folder.
+func Confines(stylesheet string) (dir string, inSite bool) {
 	own, _ := filepath.Abs(filepath.Dir(stylesheet))
 	for dir := own; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "sluice.yaml")); err == nil {
-			return dir
+			return dir, true
 		}
 	}
-	return own
+	return own, false
 }
 
 func openInside(dir, name string) (*os.File, error) {

@@ -9,7 +9,7 @@ import (
 // linker numbers what the exported functions reach.
 type linker struct {
 	module  *wasm.Module
-	funcs   []*Func
+	funcs   []*Func // reached, and not yet visited
 	numbers map[*Func]uint32
 	table   []*Func
 	slots   map[*Func]int64
@@ -31,8 +31,9 @@ func Link(host string, pages uint32, exports []*Func, globals []*Global) *wasm.M
 	}
 	var defined []*Func
 	m := l.module
-	for i := 0; i < len(l.funcs); i++ {
-		if f := l.funcs[i]; f.Body == nil {
+	for len(l.funcs) > 0 {
+		f := l.funcs[0]
+		if l.funcs = l.funcs[1:]; f.Body == nil {
 			l.numbers[f] = uint32(len(m.Imports))
 			m.Imports = append(m.Imports, wasm.Import{Module: host, Name: f.Name, Type: m.TypeIndex(f.Signature())})
 		} else {

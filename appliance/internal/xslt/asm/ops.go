@@ -1,23 +1,25 @@
 package asm
 
+import "github.com/sluice/sluice/appliance/internal/wasm"
+
 // Op is a wasm opcode; a prefixed one has the prefix in its high byte.
 type Op uint16
 
 const (
-	opUnreachable  Op = 0x00
-	opBlock        Op = 0x02
-	opLoop         Op = 0x03
-	opIf           Op = 0x04
-	opBr           Op = 0x0c
-	opBrIf         Op = 0x0d
-	opCall         Op = 0x10
-	opCallIndirect Op = 0x11
-	opDrop         Op = 0x1a
-	opGet          Op = 0x20
-	opSet          Op = 0x21
-	opGlobalGet    Op = 0x23
-	opGlobalSet    Op = 0x24
-	opConst        Op = 0x41
+	opUnreachable  Op = wasm.OpUnreachable
+	opBlock        Op = wasm.OpBlock
+	opLoop         Op = wasm.OpLoop
+	opIf           Op = wasm.OpIf
+	opBr           Op = wasm.OpBr
+	opBrIf         Op = wasm.OpBrIf
+	opCall         Op = wasm.OpCall
+	opCallIndirect Op = wasm.OpCallIndirect
+	opDrop         Op = wasm.OpDrop
+	opGet          Op = wasm.OpLocalGet
+	opSet          Op = wasm.OpLocalSet
+	opGlobalGet    Op = wasm.OpGlobalGet
+	opGlobalSet    Op = wasm.OpGlobalSet
+	opConst        Op = wasm.OpI32Const
 
 	// These two are not wasm.
 	opSeq   Op = 0xff00
@@ -27,26 +29,84 @@ const (
 // The instructions that Of builds. Those without a suffix work on i32, and
 // compare, divide and shift it as unsigned.
 const (
-	Select                                 Op = 0x1b
-	Load, Load64, LoadF, Load8             Op = 0x28, 0x29, 0x2b, 0x2d
-	Store, Store64, StoreF, Store8         Op = 0x36, 0x37, 0x39, 0x3a
-	MemorySize, MemoryGrow                 Op = 0x3f, 0x40
-	Eqz, Eq, Ne, Lt, Gt, Le, Ge            Op = 0x45, 0x46, 0x47, 0x49, 0x4b, 0x4d, 0x4f
-	Eq64, Ne64, Lt64, Gt64, Le64, Ge64     Op = 0x51, 0x52, 0x53, 0x55, 0x57, 0x59
-	LtU64, GtU64, LeU64, GeU64             Op = 0x54, 0x56, 0x58, 0x5a
-	EqF, NeF, LtF, GtF, LeF, GeF           Op = 0x61, 0x62, 0x63, 0x64, 0x65, 0x66
-	Add, Sub, Mul, Div, Rem                Op = 0x6a, 0x6b, 0x6c, 0x6e, 0x70
-	And, Or, Xor, Shl, Shr                 Op = 0x71, 0x72, 0x73, 0x74, 0x76
-	Ctz64, Popcnt64                        Op = 0x7a, 0x7b
-	Add64, Sub64, Mul64                    Op = 0x7c, 0x7d, 0x7e
-	Div64, DivU64, Rem64, RemU64           Op = 0x7f, 0x80, 0x81, 0x82
-	And64, Or64, Xor64                     Op = 0x83, 0x84, 0x85
-	Shl64, Shr64, ShrU64                   Op = 0x86, 0x87, 0x88
-	AbsF, NegF, CeilF, FloorF              Op = 0x99, 0x9a, 0x9b, 0x9c
-	AddF, SubF, MulF, DivF, CopysignF      Op = 0xa0, 0xa1, 0xa2, 0xa3, 0xa6
-	Wrap, Extend, ToFloat, ToFloat64       Op = 0xa7, 0xad, 0xb8, 0xb9
-	Bits, FromBits                         Op = 0xbd, 0xbf
-	Trunc, Trunc64, MemoryCopy, MemoryFill Op = 0xfc03, 0xfc06, 0xfc0a, 0xfc0b
+	Select     Op = wasm.OpSelect
+	Load       Op = wasm.OpI32Load
+	Load64     Op = wasm.OpI64Load
+	LoadF      Op = wasm.OpF64Load
+	Load8      Op = wasm.OpI32Load8U
+	Store      Op = wasm.OpI32Store
+	Store64    Op = wasm.OpI64Store
+	StoreF     Op = wasm.OpF64Store
+	Store8     Op = wasm.OpI32Store8
+	MemorySize Op = wasm.OpMemorySize
+	MemoryGrow Op = wasm.OpMemoryGrow
+	Eqz        Op = wasm.OpI32Eqz
+	Eq         Op = wasm.OpI32Eq
+	Ne         Op = wasm.OpI32Ne
+	Add        Op = wasm.OpI32Add
+	Sub        Op = wasm.OpI32Sub
+	Mul        Op = wasm.OpI32Mul
+	And        Op = wasm.OpI32And
+	Or         Op = wasm.OpI32Or
+	Xor        Op = wasm.OpI32Xor
+	Shl        Op = wasm.OpI32Shl
+	Lt         Op = wasm.OpI32LtU
+	Gt         Op = wasm.OpI32GtU
+	Le         Op = wasm.OpI32LeU
+	Ge         Op = wasm.OpI32GeU
+	Div        Op = wasm.OpI32DivU
+	Rem        Op = wasm.OpI32RemU
+	Shr        Op = wasm.OpI32ShrU
+	Eq64       Op = wasm.OpI64Eq
+	Ne64       Op = wasm.OpI64Ne
+	Ctz64      Op = wasm.OpI64Ctz
+	Popcnt64   Op = wasm.OpI64Popcnt
+	Add64      Op = wasm.OpI64Add
+	Sub64      Op = wasm.OpI64Sub
+	Mul64      Op = wasm.OpI64Mul
+	And64      Op = wasm.OpI64And
+	Or64       Op = wasm.OpI64Or
+	Xor64      Op = wasm.OpI64Xor
+	Shl64      Op = wasm.OpI64Shl
+	Lt64       Op = wasm.OpI64LtS
+	LtU64      Op = wasm.OpI64LtU
+	Gt64       Op = wasm.OpI64GtS
+	GtU64      Op = wasm.OpI64GtU
+	Le64       Op = wasm.OpI64LeS
+	LeU64      Op = wasm.OpI64LeU
+	Ge64       Op = wasm.OpI64GeS
+	GeU64      Op = wasm.OpI64GeU
+	Div64      Op = wasm.OpI64DivS
+	DivU64     Op = wasm.OpI64DivU
+	Rem64      Op = wasm.OpI64RemS
+	RemU64     Op = wasm.OpI64RemU
+	Shr64      Op = wasm.OpI64ShrS
+	ShrU64     Op = wasm.OpI64ShrU
+	EqF        Op = wasm.OpF64Eq
+	NeF        Op = wasm.OpF64Ne
+	LtF        Op = wasm.OpF64Lt
+	GtF        Op = wasm.OpF64Gt
+	LeF        Op = wasm.OpF64Le
+	GeF        Op = wasm.OpF64Ge
+	AbsF       Op = wasm.OpF64Abs
+	NegF       Op = wasm.OpF64Neg
+	CeilF      Op = wasm.OpF64Ceil
+	FloorF     Op = wasm.OpF64Floor
+	AddF       Op = wasm.OpF64Add
+	SubF       Op = wasm.OpF64Sub
+	MulF       Op = wasm.OpF64Mul
+	DivF       Op = wasm.OpF64Div
+	CopysignF  Op = wasm.OpF64Copysign
+	Wrap       Op = wasm.OpI32WrapI64
+	Extend     Op = wasm.OpI64ExtendI32U
+	ToFloat    Op = wasm.OpF64ConvertI32U
+	ToFloat64  Op = wasm.OpF64ConvertI64S
+	Bits       Op = wasm.OpI64ReinterpretF64
+	FromBits   Op = wasm.OpF64ReinterpretI64
+	Trunc      Op = wasm.OpMisc<<8 | wasm.MiscI32TruncSatF64U
+	Trunc64    Op = wasm.OpMisc<<8 | wasm.MiscI64TruncSatF64S
+	MemoryCopy Op = wasm.OpMisc<<8 | wasm.MiscMemoryCopy
+	MemoryFill Op = wasm.OpMisc<<8 | wasm.MiscMemoryFill
 )
 
 // Of applies the instruction to its operands. A constant added to the address

@@ -196,12 +196,12 @@ func (c Capture) Items() Seq {
 	items := Seq(0)
 	for a := c.start(); a < out; a = nextEvent(a) {
 		arg := load32(a + EventArg)
-		switch op := eventOp(a); {
-		case op == OpNode:
+		switch eventOp(a) {
+		case OpNode:
 			items = items.Push(Item(arg))
-		case op == OpText:
+		case OpText:
 			items = items.Push(Item(TextNode(keptText(a))))
-		case op == OpAtom:
+		case OpAtom:
 			items = items.Push(Box(arg, uint64(keptText(a))))
 		default:
 			items = items.Append(HostBuild(a, out))

@@ -61,7 +61,7 @@ type Program struct {
 	keys   map[ir.QName]uint32
 	parsed sync.Map // of sources, by name
 
-	run, attempt                    sandbox.Func
+	start, attempt                  sandbox.Func
 	heap, floor, pin, serial, place sandbox.Global
 }
 
@@ -83,7 +83,7 @@ func Load(ctx context.Context, engine *sandbox.Engine, bin []byte, m *emit.Manif
 		return nil, err
 	}
 	complete := true
-	for name, f := range map[string]*sandbox.Func{emit.RunExport: &p.run, emit.AttemptExport: &p.attempt} {
+	for name, f := range map[string]*sandbox.Func{emit.RunExport: &p.start, emit.AttemptExport: &p.attempt} {
 		found, ok := p.module.Func(name)
 		*f, complete = found, complete && ok
 	}
@@ -181,7 +181,7 @@ func (r *run) end() {
 }
 
 func (r *run) transform() error {
-	_, err := r.in.Call(r.Program.run)
+	_, err := r.in.Call(r.start)
 	if err == nil {
 		return nil
 	}

@@ -237,7 +237,7 @@ func (s *Static) Answer(r *Request, lexical string, arity int) (atom.Value, erro
 	if err != nil {
 		return atom.Value{}, err
 	}
-	n, available := ir.QName{URI: name.URI, Local: name.Local}, false
+	n := ir.QName{URI: name.URI, Local: name.Local}
 	if name.Prefix == "" && (r.Text == "element-available" || r.Text == "type-available") {
 		n.URI, _ = r.Scope.Lookup("")
 	}
@@ -249,13 +249,11 @@ func (s *Static) Answer(r *Request, lexical string, arity int) (atom.Value, erro
 		}
 		return v, nil
 	case "element-available":
-		available = ElementAvailable(n)
+		return atom.NewBoolean(ElementAvailable(n)), nil
 	case "type-available":
-		available = TypeAvailable(n)
-	default:
-		available = s.FunctionAvailable(n, arity)
+		return atom.NewBoolean(TypeAvailable(n)), nil
 	}
-	return atom.NewBoolean(available), nil
+	return atom.NewBoolean(s.FunctionAvailable(n, arity)), nil
 }
 
 func (s *site) ask(question string, args []ir.Expr) ir.Expr {

@@ -38,18 +38,6 @@ func signature(d *ast.FuncDecl) (params []param, result string) {
 	return params, result
 }
 
-func external(d *ast.FuncDecl) bool {
-	if len(d.Body.List) != 1 {
-		return false
-	}
-	s, ok := d.Body.List[0].(*ast.ExprStmt)
-	if !ok {
-		return false
-	}
-	call, ok := s.X.(*ast.CallExpr)
-	return ok && typeName(call.Fun) == "panic"
-}
-
 func (p *Program) inlines(d *ast.FuncDecl, f *asm.Func) bool {
 	if f.Body == nil {
 		return false // an import, or a function that is calling itself
@@ -118,7 +106,7 @@ func (p *Program) Func(name string) *asm.Func {
 		f.Params = append(f.Params, s.declareLocal(pa.name, pa.typ))
 	}
 	p.compiled[name] = f
-	if !external(d) {
+	if d.Body != nil {
 		f.Body = s.body(d)
 		f.Pure = !f.Body.Impure
 	}

@@ -7,7 +7,7 @@
 // methods with at most one result; if, for and switch. It trusts the Go
 // compiler to have checked the source, and panics on anything else.
 //
-// A function whose body is a lone panic is a wasm instruction (see intrinsics)
+// A function without a body is a wasm instruction (see intrinsics)
 // or else an import. A function is inlined if it only returns a small
 // expression, or if it is marked //subgo:inline and the Program allows that.
 package subgo

@@ -1,0 +1,1 @@
+// This file is empty. It lets external.go declare functions without bodies.

@@ -66,7 +66,12 @@ func (r *reader) assignType() site.Type[Step] {
 			site.Set("json", literalType(doc.JSON), func(a *Assignment, l *Literal) { a.Literal = l }, "A JSON value, in quotes.").OneOf("form"),
 			site.Set("xml", literalType(doc.XML), func(a *Assignment, l *Literal) { a.Literal = l }, "An XML element.").OneOf("form"),
 		))
-	return site.Convert(site.OneOrList(site.Map(value)), func(_ *site.Decoder, _ *site.Node, maps [][]site.Entry[Assignment]) Step {
+	return site.Convert(site.OneOrList(site.Map(site.Custom(value, func(d *site.Decoder, n *site.Node) Assignment {
+		if n.Form == site.Empty {
+			n = &site.Node{Form: site.Scalar, Pos: n.Pos} // reported as an empty expression, not as a literal without keys
+		}
+		return value.Decode(d, n)
+	}))), func(_ *site.Decoder, _ *site.Node, maps [][]site.Entry[Assignment]) Step {
 		s := new(Assign)
 		for _, entries := range maps {
 			for _, e := range entries {

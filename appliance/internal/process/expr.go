@@ -142,7 +142,10 @@ func (r *reader) exprType() site.Type[*Expr] {
 			d.Errorf(n.Pos, `null is a bare word: write {json: "null"} for JSON's null, /null for an element or {text: null} for the text`)
 		case doc.IsNCName(word):
 			d.Errorf(n.Pos, "%s is a bare word: write /%[1]s for the element, or {text: %[1]s} for the text", word)
+		case strings.HasPrefix(n.Text, "{") && closingBrace(n.Text, 1) == len(n.Text)-1:
+			return r.draft(n, 1, len(n.Text)-1) // written as in a topic, which can mean nothing else
 		default:
+			warnOfCodes(d, n)
 			return r.draft(n, 0, len(n.Text))
 		}
 		return textExpr(n)

@@ -52,6 +52,9 @@ func (r *reader) invokeType() site.Type[Step] {
 func (r *reader) connect(a *asked, role site.Role) {
 	connection, err := r.site.Connection(a.To)
 	r.d.ReportAt(a.toPos, err)
+	if connection != nil && connection.Kind != nil && connection.Kind.Templated {
+		a.rest = withWholePath(a.rest, connection)
+	}
 	rest := r.withSettings(a.rest, "topic", "name", "path", "headers", "params", "where", "key", "sql")
 	if connection != nil {
 		if _, kind := connection.Read(r.d, role, rest); kind != nil && !carriesBody(kind.Name, role, rest) {

@@ -46,6 +46,7 @@ func (r *reader) template(n *site.Node, use Use) *Template {
 	flush := func() {
 		if text.Len() > 0 {
 			t.Parts = append(t.Parts, Part{Text: text.String()})
+			r.warnOfBareVariables(n, use, text.String())
 			text.Reset()
 		}
 	}

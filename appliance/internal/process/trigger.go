@@ -71,12 +71,12 @@ type Join struct {
 
 // priorityType reads a word or a number, of which the higher is more urgent.
 func priorityType() site.Type[int] {
-	return site.Parsed("low, normal, high, urgent or a number from -9 to 9", func(text string) (int, error) {
+	return site.Parsed("low, normal, high, urgent or a number from -1000 to 1000", func(text string) (int, error) {
 		if i := slices.Index([]string{"low", "normal", "high", "urgent"}, text); i >= 0 {
 			return i - 1, nil
 		}
 		n, err := strconv.Atoi(text)
-		if err != nil || n < -9 || n > 9 {
+		if err != nil || n < -1000 || n > 1000 {
 			return 0, errors.New("a higher one goes first")
 		}
 		return n, nil

@@ -70,6 +70,7 @@ func (c *checker) expr(e *Expr, condition bool) {
 	e.respellSegments(e.IR)
 	c.checkMembers(e)
 	c.notePaths(e)
+	c.warnOfBareOperands(e, e.IR)
 }
 
 func (c *checker) bind(e *Expr, name ir.QName) *ir.Variable {

@@ -29,6 +29,9 @@ type Kind struct {
 	Connection            Spec // may be nil if there are no keys but url and party
 	Receive, Send, Invoke Spec
 
+	// Templated lets the path and query of a connection's URL hold {XPath}.
+	Templated bool
+
 	// Check, if set, judges a connection whose keys were read without a fault
 	// and whose variables are all set.
 	Check func(d *Decoder, c *Connection)
@@ -55,6 +58,9 @@ type Connection struct {
 	// URL is never nil. For a scheme without a host, as in file:in and
 	// file:///var/in, Opaque holds the path as written.
 	URL *url.URL
+	// Template is the end of a Templated kind's URL, from the segment or query
+	// with the first brace. URL holds only what comes before it.
+	Template string
 	// Kind is nil if the URL is faulty, or if its scheme is in an unset variable.
 	Kind *Kind
 	// Options is what Kind.Connection read.
@@ -156,6 +162,9 @@ func (c *Connection) locate(d *Decoder, written *Node) {
 		c.URL.Opaque = strings.TrimPrefix(rest, "//")
 		return
 	}
+	if c.Kind.Templated {
+		rest, c.Template = cutTemplate(rest)
+	}
 	u, err := url.Parse(scheme + ":" + rest)
 	if err != nil {
 		if complete {
@@ -169,4 +178,20 @@ func (c *Connection) locate(d *Decoder, written *Node) {
 		d.secrets = append(d.secrets, password, escaped)
 	}
 	d.secrets = append(d.secrets, u.Query()["password"]...)
+}
+
+// cutTemplate cuts //host/path before the segment or query with the first
+// brace. The host is never part of a template, so no message can choose it.
+func cutTemplate(address string) (fixed, template string) {
+	path := len("//") + strings.IndexAny(address[len("//"):], "/?")
+	brace := strings.IndexByte(address[path:], '{')
+	if path < len("//") || brace < 0 {
+		return address, ""
+	}
+	before := address[:path+brace]
+	at := strings.IndexByte(before, '?')
+	if at < 0 {
+		at = strings.LastIndexByte(before, '/') + 1
+	}
+	return address[:at], address[at:]
 }

@@ -175,6 +175,9 @@ func nearMiss(name string, rest *Node) string {
 }
 
 func keyAdvice(p Pair, known []string) string {
+	if key := p.Key.Text; key == "in" || key == "as" {
+		return `; a step's "` + key + `" stands beside its verb, not inside it`
+	}
 	if advice := diag.Suggest(p.Key.Text, known); advice != "" {
 		return advice
 	}

@@ -152,10 +152,13 @@ func (s *Site) Secrets() []string {
 	return slices.DeleteFunc(slices.Clone(s.secrets), func(secret string) bool { return secret == "" })
 }
 
-// Redact hides the site's secrets in text.
+// Redact hides the site's secrets in text. As in the log, one of under four
+// bytes is left: blotting it out of every word would only spell it out.
 func (s *Site) Redact(text string) string {
-	for _, secret := range s.Secrets() {
-		text = strings.ReplaceAll(text, secret, "***")
+	for _, secret := range s.secrets {
+		if len(secret) >= 4 {
+			text = strings.ReplaceAll(text, secret, "***")
+		}
 	}
 	return text
 }

@@ -37,6 +37,7 @@ func explainSyntax(file string, text []byte, err error) *diag.Error {
 		{`:\x{A0}`, "a no-break space follows the colon; type an ordinary space"},
 		{`(: |- |\[)\s*[*@%&` + "`" + `]([^\w]|$)|(: |- )\s*@`, "put a value that starts with *, &, @, % or ` in quotes"},
 		{`[{\[].*: +[^"'\s,{\[][^"',]*[{\[]`, "inside { } or [ ], put a value that holds a brace or bracket in quotes"},
+		{`\{(.*,)? *[$/][^"'\s,:]*\[`, "inside { }, put a key that holds a bracket in quotes"},
 		{`: +\{[^:{}]*\}[^\s,}\]]`, "put a value that starts with { in quotes"},
 		{`: +('[^']*'|"[^"]*") *[^\s,}\]#'"]`, "a value that starts with a quote must end with it; put the whole value in the other kind of quotes"},
 		{`: +"[^"]*\\[^"\\nt]`, `inside double quotes \ starts an escape; use single quotes, or / in a path`},

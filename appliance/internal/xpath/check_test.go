@@ -54,7 +54,7 @@ func TestErrors(t *testing.T) {
 		message   string
 	}{
 		{"", "XPST0003", 0, "the end of the expression"},
-		{"a == 1", "XPST0003", 3, `did you mean "="?`},
+		{"a == 1", "XPST0003", 3, `compares with a single "="`},
 		{"a && b", "XPST0003", 2, `did you mean "and"?`},
 		{"a AND b", "XPST0003", 2, `did you mean "and"?`},
 		{"a[1", "XPST0003", 3, `expected "]"`},

@@ -72,7 +72,7 @@ func (p *parser) unexpected(wanted string) {
 	case p.tok.kind == endToken:
 		found = "the end of the expression"
 	case p.is("=") && strings.HasSuffix(p.src[:p.tok.start], "="):
-		hint = `; did you mean "="?`
+		hint = `; XPath compares with a single "="`
 	case p.is("&"):
 		hint = `; did you mean "and"?`
 	case p.is("%"):

@@ -40,7 +40,7 @@ type OAuth2 struct {
 // Kind declares the adapter that calls a service.
 func Kind() adapter.Kind {
 	return adapter.Kind{Open: open, Kind: &site.Kind{
-		Name: "http", Schemes: []string{"http", "https"}, Connection: connectionType(), Check: check,
+		Name: "http", Schemes: []string{"http", "https"}, Connection: connectionType(), Check: check, Templated: true,
 		Send:   callType("http send", "A request whose answer only counts as yes, no or later."),
 		Invoke: callType("http invoke", "A request whose answer's body is the result."),
 	}}
@@ -67,7 +67,7 @@ func connectionType() site.Type[Config] {
 		}
 		return name, nil
 	})
-	return site.Object("http connection", "A web service: `https://host/base`. Each request's `path` is added to the URL.", slices.Concat(
+	return site.Object("http connection", "A web service: `https://host/base`. Each request's `path` is added to the URL. `{…}` after the host is XPath.", slices.Concat(
 		site.Inline(func(c *Config) *Credentials { return &c.Credentials }, credentialFields()...),
 		[]site.Field[Config]{
 			site.Key("oauth2", site.Ptr(oauth2Type()), func(c *Config) **OAuth2 { return &c.OAuth2 }, "Fetch bearer tokens with these client credentials."),

@@ -55,7 +55,7 @@ func (g gen) dispatch(mode *sheet.Mode) *asm.Code {
 			if tests[r] == nil {
 				tests[r] = g.ruleTest(r, from.Get(), to.Get())
 			}
-			found = split(asm.If(tests[r], asm.Seq(g.runRule(r), asm.Bool(true)), found))
+			found = split(asm.If(tests[r], asm.Seq(g.unrivalled(mode, r), g.runRule(r), asm.Bool(true)), found))
 		}
 		return found
 	}
@@ -91,6 +91,24 @@ func (g gen) ruleTest(r *sheet.Rule, from, to *asm.Code) *asm.Code {
 		return asm.Both(asm.And.Of(asm.Le.Of(from, rank), asm.Lt.Of(rank, to)), test)
 	}
 	return test
+}
+
+// unrivalled fails if the mode is strict and a later rule matches as well as r has.
+func (g gen) unrivalled(mode *sheet.Mode, r *sheet.Rule) *asm.Code {
+	if !mode.Strict {
+		return asm.Seq()
+	}
+	var checks []*asm.Code
+	key, named := g.exactKey(sheet.LastTest(r.Expr))
+	for _, rival := range mode.Rules {
+		if rival.Standing != r.Standing || rival.Rank <= r.Rank || rival.Template == r.Template {
+			continue
+		}
+		if other, ok := g.exactKey(sheet.LastTest(rival.Expr)); !named || !ok || other == key {
+			checks = append(checks, asm.When(g.matches(&rival.Pattern, g.item.code, false), g.place(r.Pos), g.failure(guest.FailManyMatch)))
+		}
+	}
+	return statements(checks)
 }
 
 func (g gen) runRule(r *sheet.Rule) *asm.Code {

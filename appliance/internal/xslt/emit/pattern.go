@@ -15,7 +15,19 @@ func (g gen) matches(p *sheet.Pattern, n *asm.Code, tested bool) *asm.Code {
 	if p.Current != nil {
 		g.vars[p.Current] = node(n)
 	}
-	return g.selected(p.Expr, n, tested, nil)
+	test := g.selected(p.Expr, n, tested, nil)
+	if g.Version1 || !filters(p.Expr) { // a 1.0 predicate has next to no way to fail
+		return test
+	}
+	return asm.Both(g.test(sheet.LastTest(p.Expr), n, ir.AnyKind), restoring(asm.Seq(g.place(p.Pos), test), g.helpers.Global("Place")))
+}
+
+// filters reports whether a pattern has a predicate.
+func filters(e ir.Expr) bool {
+	if s, ok := e.(*ir.Step); ok {
+		return s.Predicates != nil
+	}
+	return slices.ContainsFunc(ir.Children(e), filters)
 }
 
 // selected tests whether e selects n from some node that passes origin, or from

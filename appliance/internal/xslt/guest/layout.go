@@ -118,6 +118,7 @@ const (
 	FailNoDocument
 	FailNoRule
 	FailNoMatch
+	FailManyMatch
 )
 
 // What hostAtoms computes. The low byte of its operation is an atom.Op,

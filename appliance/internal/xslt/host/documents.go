@@ -115,7 +115,7 @@ func (r *run) document(c call) span {
 		if c.Args > 1 && c.arg(1).len() > 0 {
 			base = baseOf(r.mem.item(c.arg(1), 0))
 		}
-		root, err := r.load(sheet.Resolve(base, r.atom(item).String()))
+		root, err := r.load(r.resolve(base, r.atom(item)))
 		if err != nil {
 			r.fail("FODC0002", "%s() failed: %v", c.Op, err)
 		}
@@ -123,6 +123,23 @@ func (r *run) document(c call) span {
 	}
 	slices.Sort(roots)
 	return r.putItems(slices.Compact(roots)...)
+}
+
+// resolve gives the name of a file. What document-uri() gave is such a name already.
+func (r *run) resolve(base string, href atom.Value) string {
+	if href.Type == atom.AnyURI && slices.ContainsFunc(r.loaded, func(o document) bool { return o.name == href.Text && o.name != "" }) {
+		return href.Text
+	}
+	return sheet.Resolve(base, href.String())
+}
+
+func (r *run) documentURI(c call) span {
+	for n := range r.items(c.arg(0)) {
+		if d := r.documentOf(n); d != nil && d.root == n && d.name != "" {
+			return r.putAtoms(atom.Value{Type: atom.AnyURI, Text: d.name})
+		}
+	}
+	return 0
 }
 
 func (r *run) documentAvailable(c call) span {

@@ -160,6 +160,8 @@ func (t *result) copy(top uint32, namespaces bool) {
 		default:
 			if t.in.Charge(len(m.text(n))); kind != doc.Namespace || n == top {
 				t.node(kind, t.nameOf(n), m.text(n))
+			} else if namespaces && len(m.text(n)) == 0 && m.parent(n) != top && t.nameOf(n).Local == "" {
+				t.declare("", "") // within a copy, xmlns="" stays where it is
 			}
 		}
 		t.checkSize()

@@ -64,7 +64,7 @@ func handlers(op string) func(*run, call) span {
 		"document": (*run).document, "doc": (*run).document, "doc-available": (*run).documentAvailable,
 		"unparsed-text": (*run).unparsedText, "unparsed-text-available": (*run).unparsedText,
 		"unparsed-entity-uri": (*run).unparsedEntity, "unparsed-entity-public-id": (*run).unparsedEntity,
-		"id": (*run).id, "deep-equal": (*run).deepEqual,
+		"document-uri": (*run).documentURI, "id": (*run).id, "deep-equal": (*run).deepEqual,
 		"parse-xml": (*run).parseXML, "parse-xml-fragment": (*run).parseXML, "serialize": (*run).serialize,
 		"json-to-xml": (*run).jsonToXML, "xml-to-json": (*run).xmlToJSON,
 		"exsl:object-type": (*run).objectType, "str:tokenize": (*run).tokens, "str:split": (*run).tokens, "str:replace": (*run).replace,

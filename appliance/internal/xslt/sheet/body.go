@@ -48,8 +48,11 @@ func (s scope) bind(e *element, value ir.Expr, rest func(scope) ir.Expr) ir.Expr
 	v := &ir.Variable{Name: e.qname(e.need("name")), Type: typeOf(value)}
 	inner := s.with(v)
 	body := rest(inner)
-	if !inner.locals.used && !e.yes("required") && !e.holds("message") {
+	switch noticed := e.yes("required") || e.holds("message"); {
+	case !noticed && !inner.locals.used:
 		return body
+	case !noticed && e.is("variable") && !e.version1():
+		return s.postponed(v, at(e.pos, value), body)
 	}
 	return let(v, at(e.pos, value), body)
 }

@@ -19,6 +19,7 @@ type compiler struct {
 
 	reading           []string
 	files, precedence int
+	visits, mapUses   int // each has a bound
 	declarations      []declaration
 
 	globals   map[ir.QName]*global
@@ -49,7 +50,7 @@ func Check(name string, module, data Reader) (*Sheet, error) {
 		sets: map[ir.QName]*attributeSet{}, functions: map[signature]*function{}, keys: map[ir.QName]*Key{},
 		modes: map[ir.QName]*Mode{}, aliases: map[string]Binding{},
 	}
-	c.Start = c.mode(ir.QName{})
+	c.Start = c.mode(ir.QName{}) // unless the stylesheet has a default-mode
 	c.guard(func() { c.load(name, &element{}) })
 	var bodies []func()
 	for _, d := range c.declarations {

@@ -37,6 +37,7 @@ type inherited struct {
 	version              float64
 	excluded, extensions []string // namespaces
 	defaultNS            string
+	defaultMode          ir.QName
 	preserve, expandText bool
 }
 
@@ -181,6 +182,9 @@ func (e *element) inherit() {
 	}
 	if v, ok := e.standard("xpath-default-namespace"); ok {
 		e.defaultNS = v
+	}
+	if v, ok := e.standard("default-mode"); ok {
+		e.defaultMode = e.modeName(v)
 	}
 	if v, ok := e.standard("expand-text"); ok {
 		e.expandText = slices.Contains([]string{"yes", "true", "1"}, strings.TrimSpace(v))

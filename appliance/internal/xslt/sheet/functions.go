@@ -141,6 +141,11 @@ func xsltFunction(name string) (builtin, bool) {
 		return builtin{1, 2, reader(name, sortedNodes(ir.KindsOf(doc.Root)))}, true
 	case "doc":
 		return builtin{1, 1, reader(name, root)}, true
+	case "document-uri":
+		return builtin{0, 1, func(s *site, args []ir.Expr) ir.Expr {
+			node := xpath.Coerce(append(args, s.context())[0], optionalNode, "the argument of document-uri()", s.xpathVersion())
+			return host(Request{Op: name}, atoms(ir.Optional, atom.AnyURI), node)
+		}}, true
 	case "doc-available":
 		return builtin{1, 1, reader(name, ir.Single(atom.Boolean))}, true
 	case "unparsed-text":
@@ -264,6 +269,9 @@ func (s *site) ask(question string, args []ir.Expr) ir.Expr {
 	digits, _ := Fixed(arity)
 	if n, err := strconv.Atoi(digits); nameFixed && err == nil {
 		if v, err := s.Answer(&r, lexical, n); err == nil {
+			if s.forwards() && v.Type == atom.String {
+				v = atom.NewUntyped(v.Text) // one written for an unknown version compares it with a number
+			}
 			return constant(v)
 		}
 	}

@@ -88,7 +88,7 @@ func (c *compiler) topLevel(name string, from *element) []*element {
 		return nil
 	}
 	if len(c.reading) == 0 {
-		c.Version1 = root.version1()
+		c.Version1, c.Start = root.version1(), c.mode(root.defaultMode)
 	}
 	return root.declarations()
 }

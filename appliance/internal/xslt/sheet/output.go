@@ -67,8 +67,12 @@ func (e *element) choice(name, value string) doc.Choice {
 }
 
 func (c *compiler) useCharacterMaps(user *element, path []*element) {
+	const mostUses = 1000 // a map may be used again and again, so a few can make very many
 	names, _ := user.attr("use-character-maps")
 	for name := range strings.FieldsSeq(names) {
+		if c.mapUses++; c.mapUses > mostUses {
+			user.fail("character maps are used more than %d times", mostUses)
+		}
 		var found *element
 		for _, d := range c.declarations {
 			if d.is("character-map") && d.qname(d.need("name")) == user.qname(name) {

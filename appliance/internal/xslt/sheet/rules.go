@@ -33,21 +33,27 @@ func (c *compiler) mode(name ir.QName) *Mode {
 	return m
 }
 
-func (c *compiler) modeNamed(e *element, name string) *Mode {
-	if name = strings.TrimSpace(name); name == "" || name == "#default" || name == "#unnamed" {
-		return c.Start
+func (e *element) modeName(written string) ir.QName {
+	switch strings.TrimSpace(written) {
+	case "", "#default":
+		return e.defaultMode
+	case "#unnamed":
+		return ir.QName{}
 	}
-	return c.mode(e.qname(name))
+	return e.qname(written)
 }
+
+func (c *compiler) modeNamed(e *element, name string) *Mode { return c.mode(e.modeName(name)) }
 
 func (c *compiler) declareMode(d declaration) {
 	name, _ := d.attr("name")
+	m := c.modeNamed(d.element, cmp.Or(name, "#unnamed"))
 	if d.has("on-no-match") {
-		c.modeNamed(d.element, name).NoMatch = NoMatch(d.oneOf("on-no-match",
+		m.NoMatch = NoMatch(d.oneOf("on-no-match",
 			"text-only-copy", "shallow-copy", "deep-copy", "shallow-skip", "deep-skip", "fail"))
 	}
-	if d.oneOf("on-multiple-match", "use-last", "fail") != 0 {
-		d.fail("on-multiple-match=\"fail\" is not supported")
+	if d.has("on-multiple-match") {
+		m.Strict = d.oneOf("on-multiple-match", "use-last", "fail") != 0
 	}
 }
 
@@ -78,7 +84,7 @@ func (c *compiler) declareTemplate(d declaration) func() {
 
 // addRules returns the kinds of node that the template can match.
 func (c *compiler) addRules(d declaration, t *Template) (kinds ir.Kinds) {
-	modes := []*Mode{c.Start}
+	modes := []*Mode{c.mode(d.defaultMode)}
 	if names, ok := d.attr("mode"); ok {
 		modes = nil
 		for name := range strings.FieldsSeq(names) {
@@ -89,7 +95,7 @@ func (c *compiler) addRules(d declaration, t *Template) (kinds ir.Kinds) {
 	}
 	p := c.scope(anyNode).pattern(d.element, "match")
 	for _, e := range alternatives(p.Expr) {
-		r := &rule{Rule: Rule{Pattern: Pattern{e, p.Current}, Template: t}, module: d.module, priority: defaultPriority(e), modes: modes}
+		r := &rule{Rule: Rule{Pattern: Pattern{e, p.Current, p.Pos}, Template: t}, module: d.module, priority: defaultPriority(e), modes: modes}
 		if written, ok := d.attr("priority"); ok {
 			r.prioritized = true
 			var err error
@@ -179,6 +185,9 @@ func (c *compiler) rank() {
 		if i > 0 && c.rules[i-1].Template == r.Template && r.prioritized {
 			r.Rank = c.rules[i-1].Rank // the alternatives are one rule
 		}
+		if r.Standing = i; i > 0 && c.rules[i-1].module == r.module && c.rules[i-1].priority == r.priority {
+			r.Standing = c.rules[i-1].Standing
+		}
 		if r.modes == nil {
 			r.modes = c.Modes
 		}
@@ -196,7 +205,7 @@ func (s scope) pattern(e *element, attribute string) *Pattern {
 	if !isPattern(checked) {
 		e.fail("%s=%q is not a pattern, which only goes down by children and attributes", attribute, written)
 	}
-	return &Pattern{checked, current}
+	return &Pattern{checked, current, e.pos}
 }
 
 func (s scope) optionalPattern(e *element, attribute string) *Pattern {

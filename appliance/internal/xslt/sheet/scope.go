@@ -137,7 +137,7 @@ func (e *element) unreadable(attribute, source string, err error) ir.Expr {
 	if !e.forwards() {
 		e.fail("%s=%q: %w", attribute, source, err)
 	}
-	return failure("XPST0003", err.Error())
+	return failure("", err.Error())
 }
 
 // expr reads an attribute as an expression.

@@ -88,6 +88,7 @@ type Pattern struct {
 	Expr ir.Expr
 	// Current is bound to the node under test; nil if nothing reads it.
 	Current *ir.Variable
+	Pos     diag.Pos
 }
 
 // Rule is one alternative of a template's pattern.
@@ -97,6 +98,8 @@ type Rule struct {
 	// Rank orders all rules, from 1 for the best. The rules that this one's module
 	// imports have the ranks from ImportsFrom up to ImportsTo.
 	Rank, ImportsFrom, ImportsTo int
+	// Standing is the same for rules of one precedence and priority.
+	Standing int
 }
 
 // NoMatch is what a mode does with a node that no rule matches.
@@ -116,6 +119,8 @@ const (
 type Mode struct {
 	Rules   []*Rule
 	NoMatch NoMatch
+	// Strict makes it an error that the best rules for a node have one Standing.
+	Strict bool
 }
 
 // Key is all the xsl:key declarations of one name.

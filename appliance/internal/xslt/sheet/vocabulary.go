@@ -66,7 +66,7 @@ var vocabulary = map[string]string{
 }
 
 const standardAttributes = "version exclude-result-prefixes extension-element-prefixes xpath-default-namespace " +
-	"default-collation use-when expand-text"
+	"default-collation default-mode use-when expand-text"
 
 // unsupported names the feature behind each element of XSLT that we lack.
 var unsupported = map[string]string{

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"syscall"
 
 	"github.com/sluice/sluice/appliance/internal/site"
 )
@@ -29,7 +30,7 @@ func (a *app) readInput(buf []byte, name string, limit int64) ([]byte, error) {
 		}
 		a.stdinRead = true
 	} else {
-		f, err := os.Open(name)
+		f, err := openInput(name)
 		if err != nil {
 			return nil, inputError(name, err)
 		}
@@ -51,6 +52,16 @@ func (a *app) readInput(buf []byte, name string, limit int64) ([]byte, error) {
 		return nil, fmt.Errorf("%s: larger than the size limit of %s (limits.size)", inputName(name), site.FormatSize(limit))
 	}
 	return data.Bytes(), nil
+}
+
+// openInput spares the five system calls with which os.Open offers a file to the
+// poller; they add up over thousands of small inputs.
+func openInput(name string) (*os.File, error) {
+	fd, err := syscall.Open(name, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return os.Open(name) // which retries an interrupted call
+	}
+	return os.NewFile(uintptr(fd), name), nil
 }
 
 func inputError(name string, err error) error {

@@ -9,6 +9,7 @@ func (a *app) commands() []*cobra.Command {
 		a.compileCommand(),
 		a.deadCommand(),
 		a.evalCommand(),
+		a.explainCommand(),
 		a.importCommand(),
 		a.initCommand(),
 		a.messageCommand(),

@@ -20,6 +20,7 @@ import (
 	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/logging"
 	"github.com/sluice/sluice/appliance/internal/node"
+	"github.com/sluice/sluice/appliance/internal/optimize"
 	"github.com/sluice/sluice/appliance/internal/plan"
 	"github.com/sluice/sluice/appliance/internal/plan/rehearsal"
 	"github.com/sluice/sluice/appliance/internal/process"
@@ -42,6 +43,9 @@ func (a *app) tryCommand() *cobra.Command {
 			"  sluice try gateway orders order.xml --mock crm=customer.json",
 		Args: arguments("SITE", "PROCESS", "INPUT..."),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if f.trace && !cmd.Flags().Changed("optimize") {
+				f.optimize = "none" // so that the trace shows the steps as written
+			}
 			return a.try(cmd.Context(), args[0], args[1], args[2:], &f)
 		},
 	}
@@ -114,7 +118,7 @@ func (a *app) try(ctx context.Context, dir, name string, inputs []string, f *try
 		return err
 	}
 	p := &tryPrinter{site: s, out: bufio.NewWriterSize(a.stdout, 64<<10), errors: a.stderr}
-	stage := &rehearsal.Stage{Plan: optimized(set, written, f.optimize), Invoke: mocks.Invoke, Report: p.print}
+	stage := &rehearsal.Stage{Plan: optimized(ctx, set, written, f.optimize), Invoke: mocks.Invoke, Report: p.print}
 	err = a.feed(ctx, stage, p, inputs, meta, f.from)
 	if err = cmp.Or(err, p.out.Flush()); err == nil && p.failed {
 		return errReported
@@ -123,9 +127,12 @@ func (a *app) try(ctx context.Context, dir, name string, inputs []string, f *try
 }
 
 // optimized returns what gives the plan for each instance at a level of
-// optimization. Every level runs the plan as it was written.
-func optimized(_ *plan.Set, written *plan.Plan, _ string) func() *plan.Plan {
-	return func() *plan.Plan { return written }
+// optimization.
+func optimized(ctx context.Context, set *plan.Set, p *plan.Plan, level string) func() *plan.Plan {
+	if level == "rules" || level == "full" {
+		p = optimize.Plan(ctx, set, p)
+	}
+	return func() *plan.Plan { return p }
 }
 
 func (a *app) feed(ctx context.Context, stage *rehearsal.Stage, p *tryPrinter, inputs []string, meta plan.Meta, from string) (err error) {

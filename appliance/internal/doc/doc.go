@@ -128,6 +128,10 @@ type emptyArray struct {
 	name   uint32
 }
 
+// ReadAsXML reports whether the tree was parsed from XML, and so holds only
+// characters that XML can.
+func (d *Doc) ReadAsXML() bool { return d.Format == XML && d.source > 0 }
+
 // Name returns the name of a node.
 func (d *Doc) Name(n ID) *Name { return &d.Names[d.Nodes[n].Name] }
 

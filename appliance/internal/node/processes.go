@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/appliance/internal/diag"
+	"github.com/sluice/sluice/appliance/internal/optimize"
 	"github.com/sluice/sluice/appliance/internal/plan"
 	"github.com/sluice/sluice/appliance/internal/process"
 	"github.com/sluice/sluice/appliance/internal/site"
@@ -16,7 +17,7 @@ import (
 
 var errStopped = errors.New("the appliance has stopped")
 
-// Load reads and compiles the processes in a folder, against this device's
+// Load reads, optimizes and compiles the processes in a folder, against this device's
 // sluice.yaml. It logs warnings, and its error holds every fault. The caller
 // hands the set to Activate, or closes it.
 func (n *Node) Load(ctx context.Context, files site.Folder) (*plan.Set, error) {
@@ -30,6 +31,11 @@ func (n *Node) Load(ctx context.Context, files site.Folder) (*plan.Set, error) {
 	}
 	for _, warning := range d.Warnings() {
 		n.log.Warn().Msg(warning.Error())
+	}
+	for i, written := range set.Plans {
+		if len(written.Process.Receives) > 0 {
+			set.Plans[i] = optimize.Plan(ctx, set, written)
+		}
 	}
 	return set, nil
 }

@@ -9,7 +9,9 @@ import (
 
 // assignment is a compiled process.Assignment.
 type assignment struct {
-	slot    int
+	slot int
+	// message says that the variable is $msg, and so makes a message of any value.
+	message bool
 	value   *expr
 	literal *message
 	// single says that the value is one node by its form, as with [1].
@@ -46,6 +48,7 @@ func (c *compiler) assign(s *process.Assign) op {
 
 func (c *compiler) assignment(s *process.Assignment) func(*frame) *Fault {
 	a := &assignment{slot: c.slot(s.Variable), value: c.expr(s.Value), path: s.Path, from: -1}
+	a.message = process.Written(s.Variable) == process.VarMsg
 	if s.Literal != nil {
 		a.literal = constant(s.Literal.Tree)
 	} else {
@@ -76,7 +79,7 @@ func (c *compiler) assignment(s *process.Assignment) func(*frame) *Fault {
 func (a *assignment) copy(f *frame) *Fault {
 	f.slots[a.from].share()
 	v := f.slots[a.from]
-	if a.slot != slotMsg {
+	if !a.message {
 		f.slots[a.slot] = v
 		return nil
 	}
@@ -103,7 +106,7 @@ func (a *assignment) setWhole(f *frame) *Fault {
 		return fault
 	case len(items) > 0 && len(items[0].Atom.Text) > f.limits.size:
 		return f.limits.tooLarge()
-	case a.slot == slotMsg || a.slot == slotState:
+	case a.message || a.slot == slotState:
 		return a.setMessage(f, f.asMessage(items, a.isArray(f, items)))
 	}
 	f.slots[a.slot] = value{items: items, array: a.isArray(f, items)}

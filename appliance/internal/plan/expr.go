@@ -90,7 +90,7 @@ func (c *compiler) source(name string) source {
 	if name == process.VarMeta {
 		c.plan.metaParts |= metaPartsOf(nil, true)
 	}
-	return source{c.slot(name), name, &expr{settings: c.settings(c.routine.process.Settings)}}
+	return source{c.slot(name), process.Written(name), &expr{settings: c.settings(c.routine.process.Settings)}}
 }
 
 func (s *source) message(f *frame) (*message, *Fault) {

@@ -47,7 +47,11 @@ func (c *compiler) fork(s *process.Fork) op {
 // could tell whether they ran beside others.
 func isLight(steps []process.Step) bool {
 	for step := range process.Reachable(steps) {
-		switch step.(type) {
+		switch s := step.(type) {
+		case *process.Translate:
+			if !s.Skip {
+				return false
+			}
 		case *process.Send, *process.Assign, *process.Filter, *process.Switch, *process.Log, *process.Reply, *process.Signal, *process.Stop:
 		default:
 			return false

@@ -63,6 +63,11 @@ func (b *body) write(f *frame) (data []byte, contentType string, fault *Fault) {
 		return m.raw, cmp.Or(m.contentType, mediaType(format)), nil
 	}
 	data, err := tree.Write(f.room(), 0, &b.options)
+	if err != nil {
+		if written := b.asWritten(f); written != nil {
+			data, err = written.Write(f.room(), 0, &b.options)
+		}
+	}
 	if errors.Is(err, doc.ErrNeedsRoot) {
 		return nil, "", Faultf(Invalid, `$%s is not one XML element; give the step a "root:" to put around it, or "format: json"`, b.name)
 	} else if err != nil {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -39,6 +40,9 @@ func (s *Set) read(name string) ([]byte, error) {
 	return data, err
 }
 
+// Source reads a file of the site that the plans were made from.
+func (s *Set) Source(name string) ([]byte, error) { return s.site.Files.Read(name) }
+
 // Files returns the names of the stylesheets, operators and schemas that have
 // been opened, with those that they include.
 func (s *Set) Files() []string {
@@ -76,11 +80,29 @@ func (c *compiler) validate(s *process.Validate) op {
 		}
 		if against != nil {
 			if err := against.Validate(tree); err != nil {
+				if written := in.asWritten(f); written != nil {
+					err = cmp.Or(against.Validate(written), err)
+				}
 				return f.fail(&Fault{Name: Invalid, Detail: err.Error()})
 			}
 		}
 		return next
 	}
+}
+
+// asWritten parses the bytes of a translation that was handed on as a tree, or
+// gives nil. A fault then names the same line and column however it was handed on.
+func (s *source) asWritten(f *frame) *doc.Doc {
+	m, fault := s.message(f)
+	if fault != nil || m.output == nil {
+		return nil
+	}
+	data, fault := f.serialize(m)
+	if fault != nil {
+		return nil
+	}
+	tree, _ := f.bytesMessage(data).open(f.limits) // without it, the first error stands
+	return tree
 }
 
 type translation struct {
@@ -105,6 +127,9 @@ func (c *compiler) translate(s *process.Translate) op {
 		if t.contentType = o.MediaType; o.MediaType == "" && o.Method == doc.MethodHTML {
 			t.contentType = "text/html"
 		}
+	}
+	if s.Skip {
+		return t.skip
 	}
 	return func(f *frame) flow {
 		m, fault := t.run(f)
@@ -132,23 +157,37 @@ func (t *translation) run(f *frame) (*message, *Fault) {
 	if fault != nil {
 		return nil, fault
 	}
-	if !t.asTree {
-		data, err := t.Bytes(f.ctx, f.room(), in)
-		if err != nil {
+	if t.asTree {
+		m, err := t.tree(f, in)
+		if _, limited := errors.AsType[*sandbox.LimitError](err); limited {
 			return nil, translationFault(err)
+		} else if m != nil {
+			return m, nil
 		}
-		return f.bytesMessage(f.adopt(data)), nil
+		in.Log = nil // it has had its say
 	}
-	tree, exact, err := t.Tree(f.ctx, in)
+	data, err := t.Bytes(f.ctx, f.room(), in)
 	if err != nil {
 		return nil, translationFault(err)
 	}
+	return f.bytesMessage(f.adopt(data)), nil
+}
+
+// tree gives the result without writing it, or nil if it fails. It is then run
+// again for its bytes, so that the fault does not depend on which steps follow.
+func (t *translation) tree(f *frame, in translate.Input) (*message, error) {
+	tree, exact, err := t.Tree(f.ctx, in)
+	if err != nil {
+		return nil, err
+	}
 	m := f.treeMessage(tree)
-	if m.output = t.Output(); exact {
+	if m.output = t.Output(); exact && fitsXML(tree) {
 		return m, nil
 	}
-	data, fault := f.serialize(m)
-	return f.bytesMessage(data), fault
+	if data, fault := f.serialize(m); fault == nil {
+		return f.bytesMessage(data), nil
+	}
+	return nil, nil
 }
 
 // serialize gives the bytes that a translation would have written for its tree.

@@ -104,7 +104,7 @@ func (s *Assignment) Facts() Facts {
 	}
 	if len(s.Path) == 0 {
 		// Text that is assigned to a variable can later be read as a message.
-		f = f.then(replacing(s.Variable, copies || s.Value != nil && s.Variable == VarMsg))
+		f = f.then(replacing(s.Variable, copies || s.Value != nil && Written(s.Variable) == VarMsg))
 	} else {
 		f = f.then(reading(s.Variable, true))
 		f.Writes = Names{s.Variable}

@@ -59,7 +59,9 @@ func Summary(step Step) string {
 	var detail string
 	switch s := step.(type) {
 	case *Translate:
-		detail = words(s.File, params(s.Params), flows(s.In, s.As))
+		if detail = words(s.File, params(s.Params), flows(s.In, s.As)); s.Skip {
+			return "skip translate " + detail
+		}
 	case *Validate:
 		detail = words(s.Schema, flows(s.In, VarMsg))
 	case *Assign:

@@ -6,6 +6,7 @@ package process
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/appliance/internal/diag"
 	"github.com/sluice/sluice/appliance/internal/site"
@@ -20,6 +21,16 @@ const (
 	VarFault    = "fault"
 	VarItem     = "item"
 )
+
+// Variant names a new variable that stands for name, and that no author can write.
+func Variant(name string, n int) string { return fmt.Sprintf("%s#%d", Written(name), n) }
+
+// Written is the name that the author gave a variable, as faults spell it. Each
+// variant of $msg always holds a message, as $msg does.
+func Written(name string) string {
+	written, _, _ := strings.Cut(name, "#")
+	return written
+}
 
 // ambient reports whether the appliance supplies a variable, rather than a step.
 func ambient(name string) bool {

@@ -47,6 +47,9 @@ type (
 		// These are filled in by whoever opens File. An operator takes bytes, and so
 		// does not parse In. Log lines do not count as effects.
 		Deterministic, TakesBytes, Logs bool
+		// Skip says that nothing reads As, and that the stylesheet fails only on a
+		// character that XML cannot hold. It runs only if it is given one.
+		Skip bool
 	}
 	// Validate checks a message against a schema; without one, only that it
 	// can be read.

@@ -192,6 +192,22 @@ func operandsOf(step Step) operands {
 // those of the steps inside.
 func Exprs(step Step) []**Expr { return operandsOf(step).exprs }
 
+// Input returns the variable that a step takes as its message, or "".
+func Input(step Step) string {
+	if in := operandsOf(step).in; len(in) > 0 {
+		return *in[0]
+	}
+	return ""
+}
+
+// Outputs returns the variables that one step sets, leaving out the steps inside.
+func Outputs(step Step) (names Names) {
+	for _, name := range operandsOf(step).out {
+		names = names.With(*name)
+	}
+	return names
+}
+
 // Rename gives new names to the variables of steps, in place. It leaves $meta,
 // $settings, $state and $fault alone.
 func Rename(steps []Step, rename func(old string) string) {

@@ -63,7 +63,7 @@ func (c *checker) expr(e *Expr, condition bool) {
 	if e.IR = checked; condition {
 		e.IR = xpath.Convert(ir.ToBoolean, checked)
 	}
-	e.Total, e.Deterministic = total(e.IR), e.IR.Facts().Uses&ir.UsesClock == 0
+	e.Total, e.Deterministic = Total(e.IR), e.IR.Facts().Uses&ir.UsesClock == 0
 	for _, name := range e.Reads() {
 		c.read(name, node.PosAt(e.offset+max(0, strings.Index(e.Source, "$"+name))))
 	}
@@ -111,8 +111,8 @@ func (e *Expr) respellSegments(x ir.Expr) {
 	}
 }
 
-// total reports whether x is made only of what cannot fail in XPath 1.0.
-func total(x ir.Expr) bool {
+// Total reports whether x is made only of what cannot fail in XPath 1.0.
+func Total(x ir.Expr) bool {
 	plain := func(e ir.Expr) bool {
 		t := e.Facts().Type
 		return t.OnlyNodes() || t.IsSingle(atom.String) || t.IsSingle(atom.Double) || t.IsSingle(atom.Boolean) || t.IsSingle(atom.Integer)
@@ -143,7 +143,7 @@ func total(x ir.Expr) bool {
 			not exists empty true false floor ceiling abs round`), x.Name)
 		ok = x.Name == "op:sum1" || ok && !slices.ContainsFunc(x.Args, func(a ir.Expr) bool { return !plain(a) })
 	}
-	return ok && !slices.ContainsFunc(ir.Children(x), func(child ir.Expr) bool { return !total(child) })
+	return ok && !slices.ContainsFunc(ir.Children(x), func(child ir.Expr) bool { return !Total(child) })
 }
 
 // isSmallWhole reports whether x is a number such as the digits of round().

@@ -1,0 +1,236 @@
+package optimize_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+)
+
+// generator writes random processes and messages. It draws on few names and
+// values, so that steps often meet, and repeats itself as a careless author does.
+type generator struct{ *rand.Rand }
+
+// where limits the steps that may be written at a place.
+type where struct {
+	depth int
+	// writes are the variables that may be set; lanes get different ones.
+	writes []string
+	// calls are the subprocesses that may be called.
+	calls                 []string
+	inLane, inLoop, fault bool
+}
+
+var variables = []string{"msg", "a", "b", "c", "d"}
+
+func (g generator) pick(choices ...string) string { return choices[g.IntN(len(choices))] }
+
+func (g generator) oneIn(n int) bool { return g.IntN(n) == 0 }
+
+func (g generator) several(least, most int, separator string, one func() string) string {
+	all := make([]string, least+g.IntN(most-least+1))
+	for i := range all {
+		all[i] = one()
+	}
+	return strings.Join(all, separator)
+}
+
+func (g generator) message() string {
+	switch g.IntN(12) {
+	case 0:
+		return g.pick("<m><x>1", "{", "words", "")
+	case 1, 2:
+		values := func() string { return g.pick("1", "2", `"a"`, "false", "null", "[1,2]", "[3]", "[]", `"\u0001"`) }
+		return fmt.Sprintf(`{"m":{"x":%s,"y":%s}}`, values(), values())
+	}
+	element := func(name string, values ...string) string {
+		n := []int{0, 1, 1, 1, 1, 2}[g.IntN(6)]
+		return g.several(n, n, "", func() string { return "<" + name + ">" + g.pick(values...) + "</" + name + ">" })
+	}
+	return "<m>" + element("x", "1", "1", "2", "3", "2.5", "01", "NaN", "word", "") + element("y", "a", "a", "b", "1", "") + "</m>"
+}
+
+func (g generator) variable() string {
+	if g.oneIn(2) {
+		return "msg"
+	}
+	return g.pick(variables...)
+}
+
+func (g generator) operand() string {
+	if g.oneIn(5) {
+		return g.pick("$"+g.variable()+"/m/x", "$"+g.variable(), "count(/m/x)", "$settings/s", "/m/x[1]")
+	}
+	return g.pick("/m/x", "/m/x", "/m/y", "number(/m/x)", "string(/m/y)")
+}
+
+func (g generator) comparison(operand string) string {
+	op, literal := g.pick("=", "=", "=", "!=", "<", "<=", ">", ">="), g.pick("1", "2", "3", "'a'", "'b'", "'1'", "''", "number('NaN')")
+	if g.oneIn(6) {
+		return literal + " " + op + " " + operand
+	}
+	return operand + " " + op + " " + literal
+}
+
+func (g generator) condition(operand string) string {
+	switch g.IntN(14) {
+	case 0:
+		return g.pick("true()", "false()", "xs:integer(/m/x) = 1")
+	case 1:
+		return g.pick(operand, "exists("+operand+")")
+	case 2:
+		return "not(" + g.condition(operand) + ")"
+	case 3, 4:
+		return "(" + g.condition(operand) + g.pick(" and ", " or ") + g.condition(operand) + ")"
+	case 5:
+		operand = g.operand()
+	}
+	return g.comparison(operand)
+}
+
+func (g generator) value(w where) string {
+	switch {
+	case g.oneIn(6):
+		return g.pick(`{json: '{"m":{"x":2}}'}`, `{xml: "<m><x>3</x></m>"}`, `{text: "<m/>"}`, "{text: word}")
+	case w.fault && g.oneIn(2):
+		return `"concat($fault/name, $fault/step, $fault/detail)"`
+	case w.inLoop && g.oneIn(3):
+		return "$item"
+	}
+	v := "$" + g.variable()
+	return `"` + g.pick("1", "true()", v, v, v+" + 1", v+"/m", "/m", "sum(/m/x)", "xs:integer(/m/x)", "/m/x and "+v+"/m", g.operand(), g.operand()) + `"`
+}
+
+func (g generator) steps(w where) string {
+	w.depth++
+	return "[" + g.several(0, max(2, 6-2*w.depth), ", ", func() string { return g.step(w) }) + "]"
+}
+
+// flow names a step's input, mostly one that holds a message.
+func (g generator) flow() string {
+	if g.oneIn(3) {
+		return ", in: " + g.variable()
+	}
+	return ""
+}
+
+func (g generator) step(w where) string {
+	kind := g.IntN(26)
+	if kind >= 17 && w.depth < 4 {
+		return g.compound(w)
+	}
+	if kind%17 < 9 && len(w.writes) > 0 {
+		return g.writing(w)
+	}
+	switch g.IntN(14) {
+	case 0, 1, 2, 3:
+		return "{validate: " + g.pick("schemas/m.xsd", "schemas/m.xsd", "{}") + g.flow() + "}"
+	case 4:
+		return g.pick("{signal: no}", "stop", "{log: 'x {/m/x}'}")
+	case 5:
+		return `{filter: "` + g.condition(g.operand()) + `"}`
+	case 6:
+		return "{reply: " + g.pick("{}", "{}", "{format: json}") + g.flow() + "}"
+	}
+	return g.send()
+}
+
+func (g generator) send() string {
+	topic := g.pick("", "", "{$"+g.variable()+"}")
+	return fmt.Sprintf(`{send: {to: mq, topic: "t%d%s"%s}%s}`, g.IntN(100), topic, g.pick("", "", "", ", format: json"), g.flow())
+}
+
+func (g generator) translate() string {
+	switch g.IntN(8) {
+	case 0:
+		return "translate: xslt/valid.xsl, trusted: true"
+	case 1:
+		return `translate: xslt/bump.xsl, params: {by: "` + g.operand() + `"}`
+	}
+	return "translate: xslt/" + g.pick("bump", "bump", "valid", "indent", "texts", "words", "picky", "named") + ".xsl"
+}
+
+func (g generator) writing(w where) string {
+	as := g.pick(w.writes...)
+	switch kind := g.IntN(12); {
+	case kind < 3:
+		return "{" + g.translate() + g.flow() + ", as: " + as + "}"
+	case kind == 3:
+		undo := g.pick("", ", compensate: ["+g.send()+"]")
+		return "{invoke: {to: api, path: " + g.pick("echo", "echo", "reject") + "}" + g.flow() + ", as: " + as + undo + "}"
+	case kind < 6 && len(w.calls) > 0:
+		return "{call: " + g.pick(w.calls...) + g.flow() + ", as: " + as + "}"
+	case kind == 6 && !w.inLane && g.oneIn(2):
+		return `{assign: {$state/n: "sum($state/n) + 1", $` + as + `: ` + g.value(w) + `}}`
+	}
+	target := ""
+	return "{assign: [" + g.several(1, 3, ", ", func() string {
+		if target == "" || g.oneIn(2) {
+			as = g.pick(w.writes...)
+			target = "$" + as + g.pick("", "", "", "", "/m/x", "/m/x", "/m/y", "/m/x[]", "/m/x[2]", "/m/@from")
+		}
+		return `{"` + target + `": ` + g.value(w) + "}"
+	}) + "]" + g.pick("", "", "", g.flow()) + "}"
+}
+
+func (g generator) compound(w where) string {
+	switch g.IntN(12) {
+	case 0, 1, 2, 3:
+		operand := g.operand()
+		paths := g.several(1, 4, ", ", func() string {
+			return `{when: "` + g.condition(operand) + `", steps: ` + g.pick(g.steps(w), "["+g.send()+"]") + "}"
+		})
+		return "{switch: [" + paths + g.pick("", ", {otherwise: "+g.steps(w)+"}") + "]}"
+	case 4, 5, 6:
+		return g.fork(w)
+	case 7:
+		w.inLoop = true
+		return "{foreach: {select: /m/*, " + g.pick("", "index: i, ") + "steps: " + g.steps(w) + "}}"
+	case 8:
+		return "{while: {" + g.pick("when", "until") + `: "` + g.condition(g.operand()) + `", max: 2, steps: ` + g.steps(w) + "}}"
+	case 9:
+		return "{split: {select: " + g.pick("/m", "/m/*") + ", fail: " + g.pick("all", "part") + ", steps: " + g.steps(w) + "}}"
+	}
+	body := g.steps(w)
+	if g.oneIn(3) {
+		body = "[{invoke: {to: api, path: echo}, as: " + g.pick(append(slices.Clip(w.writes), fmt.Sprint("v", g.Uint32()))...) + "}, " + body[1:]
+	}
+	w.fault = true
+	return "{scope: {steps: " + body + g.pick("", ", rollback: false") + g.pick("", "", ", compensate: ["+g.send()+"]") +
+		", catch: [{" + g.pick("", "", "signal: invalid, ") + "steps: " + g.steps(w) + "}]}}"
+}
+
+// fork mostly begins its lanes alike.
+func (g generator) fork(w where) string {
+	lanes := make([]string, 2+g.IntN(2))
+	free := slices.Clone(w.writes)
+	g.Shuffle(len(free), func(i, j int) { free[i], free[j] = free[j], free[i] })
+	first := g.pick("{"+g.translate()+g.flow()+", as: OWN}", "{"+g.translate()+", as: OWN}", "{assign: {$OWN: "+g.value(w)+"}}", "{invoke: {to: api, path: echo}, as: OWN}")
+	second := g.pick("", "{validate: schemas/m.xsd, in: OWN}, ", "{"+g.translate()+", in: OWN, as: OWN}, ")
+	for i := range lanes {
+		lane := w
+		lane.inLane, lane.writes = true, free[len(free)*i/len(lanes):len(free)*(i+1)/len(lanes)]
+		steps := g.steps(lane)
+		if len(lane.writes) > 0 && !g.oneIn(4) {
+			steps = "[" + strings.ReplaceAll(first+", "+g.pick(second, second, "")+g.pick("", "{send: {to: mq, topic: own}, in: OWN}, "), "OWN", lane.writes[0]) + steps[1:]
+		}
+		lanes[i] = "{steps: " + steps + "}"
+	}
+	return "{fork: [" + strings.Join(lanes, ", ") + "]}"
+}
+
+// process puts each outer step on a line of its own, so that a fault's place counts.
+func (g generator) process(calls []string, called bool) string {
+	w := where{writes: variables, calls: calls, inLane: called}
+	text := fmt.Sprintf("settings: {s: %d}\nvariables: {a: , b: , c: , d: }\nsteps:\n", g.IntN(3))
+	if g.oneIn(2) {
+		text += "  - {assign: {$a: $msg, $b/m/x: 1}}\n"
+	}
+	text += g.several(1, 5, "", func() string { return "  - " + g.step(w) + "\n" })
+	if called {
+		return text + g.pick("", "  - {reply: {}"+g.flow()+"}\n")
+	}
+	text += "  - " + g.send() + "\n"
+	text = strings.ReplaceAll(text, "[{", "[\n      {")
+	return text + g.pick("", `on_error: [{assign: {$e: /m/x}}, {send: {to: mq, topic: "{$fault/step}"}}]`)
+}

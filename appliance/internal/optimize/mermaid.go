@@ -1,0 +1,91 @@
+package optimize
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+// Mermaid draws the process before and after as a Mermaid flowchart.
+func (e *Explanation) Mermaid() string {
+	var c chart
+	c.WriteString("flowchart TD\n")
+	c.tree("before", &e.Before)
+	c.tree("after", &e.After)
+	return c.String()
+}
+
+type chart struct {
+	strings.Builder
+	boxes int
+}
+
+// arrow leaves a box, and ends at whichever is drawn next.
+type arrow struct {
+	from  int
+	label string
+}
+
+func (c *chart) tree(name string, t *Tree) {
+	fmt.Fprintf(c, "  subgraph %s\n", name)
+	c.box("([%s])", "end", c.steps(t.Steps, []arrow{{from: c.box("([%s])", "start", nil)}}))
+	if len(t.OnError) > 0 {
+		c.steps(t.OnError, []arrow{{from: c.box("([%s])", "on_error", nil)}})
+	}
+	c.WriteString("  end\n")
+}
+
+func (c *chart) box(shape, text string, arrows []arrow) int {
+	c.boxes++
+	fmt.Fprintf(c, "    n%d"+shape+"\n", c.boxes, quoted(text))
+	c.connect(arrows, c.boxes)
+	return c.boxes
+}
+
+func (c *chart) connect(arrows []arrow, to int) {
+	for _, a := range arrows {
+		if a.label != "" {
+			a.label = "|" + quoted(a.label) + "|"
+		}
+		fmt.Fprintf(c, "    n%d -->%s n%d\n", a.from, a.label, to)
+	}
+}
+
+// steps draws steps that the arrows lead to, and returns those that leave them.
+func (c *chart) steps(nodes []Node, arrows []arrow) []arrow {
+	for _, n := range nodes {
+		shape := "[%s]"
+		if n.Verb == "switch" || n.Verb == "filter" {
+			shape = "{%s}"
+		}
+		id := c.box(shape, n.Text, arrows)
+		arrows = nil
+		goesOn := n.Verb != "signal" && n.Verb != "stop"
+		for _, b := range n.Blocks {
+			switch ends := c.steps(b.Steps, []arrow{{id, b.Title}}); {
+			case b.Title == "compensate":
+			case b.Title == "" && n.Verb != "scope": // a round, a part or a batch
+				c.connect(ends, id)
+			default:
+				arrows, goesOn = append(arrows, ends...), n.Verb == "switch" && b.Title != "otherwise"
+			}
+		}
+		if goesOn {
+			arrows = append(arrows, arrow{from: id})
+		}
+	}
+	return arrows
+}
+
+// quoted keeps an author's text from being read as Mermaid, Markdown or HTML.
+func quoted(text string) string {
+	out := []byte{'"'}
+	for _, r := range text {
+		if strings.ContainsRune("\"#&<>`|%\\", r) || !unicode.IsPrint(r) {
+			out = fmt.Appendf(out, "#%d;", r)
+		} else {
+			out = append(out, string(r)...)
+		}
+	}
+	return string(out) + `"`
+}

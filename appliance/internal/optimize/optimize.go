@@ -1,0 +1,123 @@
+// Package optimize rewrites a process's tree into one that costs less to run.
+// The rewritten process gives the same sends, replies, invokes, durable changes
+// and faults for every input, short of a limit on resources; a rewrite that
+// cannot be proven to is declined, and either way a Note says why.
+package optimize
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/sluice/sluice/appliance/internal/diag"
+	"github.com/sluice/sluice/appliance/internal/process"
+)
+
+// Options say how a process is rewritten.
+type Options struct {
+	// Read reads a stylesheet, to see whether it can fail. With nil, any can.
+	Read func(name string) ([]byte, error)
+	// Skip names passes that are not to run.
+	Skip []string
+}
+
+// Note is one rewrite, or one that was declined.
+type Note struct {
+	Pass string
+	Pos  diag.Pos
+	// What is the rewrite. Why is its reason, or what blocked it.
+	What, Why string
+	Declined  bool
+}
+
+// Result is a rewritten copy of a process, and how it came about.
+type Result struct {
+	Process *process.Process
+	Notes   []Note
+}
+
+// Changed reports whether anything was rewritten.
+func (r *Result) Changed() bool {
+	return slices.ContainsFunc(r.Notes, func(n Note) bool { return !n.Declined })
+}
+
+// pass is one kind of rewrite. Each is right by itself, in any order.
+type pass struct {
+	name string
+	run  func(*rewriter)
+}
+
+// rules is in the order that needs the fewest rounds.
+func rules() []pass {
+	return []pass{
+		{"unreachable-steps", dropUnreachable},
+		{"impossible-paths", dropImpossiblePaths},
+		{"inline-calls", inlineCalls},
+		{"redundant-validations", dropValidations},
+		{"unused-translations", skipTranslations},
+		{"unused-assignments", dropAssignments},
+		{"unused-variables", dropVariables},
+		{"empty-paths", dropEmptyPaths},
+		{"shared-lanes", shareLanes},
+	}
+}
+
+// Passes names the rule passes.
+func Passes() (names []string) {
+	for _, p := range rules() {
+		names = append(names, p.name)
+	}
+	return names
+}
+
+// maxRounds bounds the work on a vast process. Stopping early costs only speed.
+const maxRounds = 32
+
+// Rules runs the rule passes over a copy of p until none changes it.
+func Rules(p *process.Process, o Options) *Result {
+	r := &rewriter{process: p.Clone(), options: o, stylesheets: map[string]string{}}
+	for range maxRounds {
+		before := len(r.applied)
+		r.declined = nil // a later round may allow what an earlier one could not
+		for _, pass := range rules() {
+			if !slices.Contains(o.Skip, pass.name) {
+				r.pass = pass.name
+				pass.run(r)
+			}
+		}
+		if len(r.applied) == before {
+			break
+		}
+	}
+	return r.result()
+}
+
+// rewriter is the state of the passes over one process.
+type rewriter struct {
+	process           *process.Process
+	options           Options
+	pass              string
+	applied, declined []Note
+	variants          int
+	inlined           int
+	// stylesheets remembers why each may fail.
+	stylesheets map[string]string
+}
+
+func (r *rewriter) apply(pos diag.Pos, what, why string, args ...any) {
+	r.applied = append(r.applied, Note{r.pass, pos, what, fmt.Sprintf(why, args...), false})
+}
+
+func (r *rewriter) decline(pos diag.Pos, what, why string, args ...any) {
+	r.declined = append(r.declined, Note{r.pass, pos, what, fmt.Sprintf(why, args...), true})
+}
+
+// result says each thing once, though steps that were copied have it said again.
+func (r *rewriter) result() *Result {
+	result, seen := &Result{Process: r.process}, map[Note]bool{}
+	for _, n := range slices.Concat(r.applied, r.declined) {
+		if !seen[n] {
+			seen[n], result.Notes = true, append(result.Notes, n)
+		}
+	}
+	return result
+}

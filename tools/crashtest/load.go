@@ -18,7 +18,7 @@ import (
 // backlog is how far a producer runs ahead of its results.
 const backlog = 300
 
-// body is mostly small. Now and then it is so large that the store keeps it in a file.
+// body is mostly small. Now and then it is so large that the store spools it.
 func body(n int) string {
 	pad := n % 400
 	if n%97 == 0 {

@@ -79,6 +79,7 @@ func (t *trial) orders(count int64, demo string) error {
 		flooded <- t.broker.Flood(count, 2000, arrived, func(n int64) (string, []byte) { return fmt.Sprint("idoc/", n), order.with(order.input, n) })
 	}()
 	err = appliance.Await(count/4+t.rand.Int64N(count/2+1), arrived)
+	before := first.Usage()
 	if first.Kill(); err != nil {
 		return fmt.Errorf("orders: %w", err)
 	}
@@ -88,10 +89,10 @@ func (t *trial) orders(count int64, demo string) error {
 	}
 	err = errors.Join(<-flooded, appliance.Await(count, arrived))
 	took := time.Since(began)
-	before, _ := first.Stop() // its error is the kill
-	after, stopped := second.Stop()
+	after := second.Usage()
+	_, stopped := second.Stop()
 	fmt.Printf("orders: %d in, %d right, %d wrong, %d repeated after one kill; %.0f a second, %.0f µs of CPU each, %d MiB of RSS at most\n",
-		count, right.Load(), wrong.Load(), repeated.Load(), float64(count)/took.Seconds(), float64((before.CPU+after.CPU).Microseconds())/float64(count), max(before.RSS, after.RSS)>>20)
+		count, right.Load(), wrong.Load(), repeated.Load(), float64(count)/took.Seconds(), float64((before.CPU+after.CPU).Microseconds())/float64(count), max(before.PeakRSS, after.PeakRSS)>>20)
 	if err == nil && (right.Load() != count || wrong.Load() > 0) {
 		err = errors.New("not every order came out right")
 	}

@@ -85,10 +85,10 @@ func (b *bench) fill(a *appliance.Appliance, count int64) error {
 	return errors.Join(err, appliance.Await(count, inOutbox))
 }
 
-// storeSize sums Badger's tables. Its other files are small, or sparse.
+// storeSize sums the spools and Badger's tables. The other files do not grow.
 func (b *bench) storeSize() (size int64) {
 	_ = filepath.WalkDir(b.site, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && filepath.Ext(path) == ".sst" {
+		if err == nil && (filepath.Ext(path) == ".sst" || filepath.Base(filepath.Dir(path)) == "spool") {
 			if info, err := entry.Info(); err == nil {
 				size += info.Size()
 			}

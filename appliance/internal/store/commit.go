@@ -18,10 +18,17 @@ type committer struct {
 	scratch  []byte
 	sizes    map[*Space]spaceState
 	notify   []func()
+	spools   []spoolChange
 	garbage  int64 // bytes deleted since the tables were last looked at
 	resisted int64 // the size of the tables after a drop that did not help
 	syncs    int64
 	syncTime time.Duration
+}
+
+// spoolChange is a queue whose spool a commit may have changed.
+type spoolChange struct {
+	q     *Queue
+	write *spoolWrite
 }
 
 var errDiskFull = errors.New("the disk is full")
@@ -130,6 +137,13 @@ func (s *Store) write(g *group) error {
 			return err
 		}
 	}
+	for _, change := range g.queues {
+		if change.spooled != nil {
+			if err := change.q.writeSpool(change.spooled); err != nil {
+				return err
+			}
+		}
+	}
 	if stamp := s.clock.stamp(now, time.Now().UnixMilli()); stamp != nil {
 		c.ops = append(c.ops, op{key: []byte{keyClock}, value: stamp})
 	}
@@ -145,6 +159,9 @@ func (s *Store) publish(g *group, took time.Duration) {
 		c.syncTime += took
 	}
 	for _, change := range g.queues {
+		if len(change.q.spool.files) > 0 || change.spooled != nil {
+			c.spools = append(c.spools, spoolChange{change.q, change.spooled})
+		}
 		if notify := change.q.publish(change); notify != nil {
 			c.notify = append(c.notify, notify)
 		}
@@ -168,14 +185,18 @@ func (s *Store) publish(g *group, took time.Duration) {
 	for _, notify := range c.notify {
 		notify()
 	}
-	c.notify = c.notify[:0]
+	for _, change := range c.spools {
+		change.q.settleSpool(change.write)
+	}
+	clear(c.spools)
+	c.notify, c.spools = c.notify[:0], c.spools[:0]
 	s.recycle(g)
 }
 
 func (s *Store) recycle(g *group) {
 	c := &s.committer
 	clear(c.ops)
-	if cap(c.scratch) > 2*txnLimit {
+	if cap(c.scratch) > waitingLimit {
 		c.scratch = nil
 	}
 	clear(g.waiters)

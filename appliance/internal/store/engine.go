@@ -28,8 +28,6 @@ const (
 // op sets a key, or deletes it if value is nil.
 type op struct {
 	key, value []byte
-	// tail continues value. It saves copying a body that is bound for a file.
-	tail []byte
 	// isFile says that value is the number of the file with the real one.
 	isFile bool
 }
@@ -59,7 +57,7 @@ func openEngine(dir string, log zerolog.Logger) (*engine, error) {
 		}
 		return nil, fmt.Errorf("cannot open the store in %s: %w", dir, err)
 	}
-	e := &engine{db: db, version: db.MaxVersion(), logs: logs{dir: path}, files: files{dir: filepath.Join(dir, bodiesDir)}}
+	e := &engine{db: db, version: db.MaxVersion(), logs: logs{dir: path}, files: files{dir: filepath.Join(dir, valuesDir)}}
 	e.logs.find()
 	if err := e.recover(); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot recover the store in %s: %w", dir, err), db.Close())
@@ -72,7 +70,7 @@ func badgerOptions(path string, log zerolog.Logger) badger.Options {
 	o.SyncWrites, o.DetectConflicts, o.MetricsEnabled = true, false, false
 	o.MemTableSize, o.NumMemtables, o.NumCompactors = memTableSize, 2, 2
 	o.NumLevelZeroTables, o.NumLevelZeroTablesStall = 2, 8
-	o.BaseTableSize, o.TableSizeMultiplier, o.BaseLevelSize = 2<<20, 1, 8<<20
+	o.BaseTableSize, o.TableSizeMultiplier, o.BaseLevelSize = 1<<20, 1, 4<<20
 	o.ValueThreshold, o.ValueLogFileSize = 2*inlineLimit, 1<<20
 	o.Compression, o.BlockCacheSize, o.BlockSize = options.None, 0, 16<<10
 	o.Logger = badgerLog{log}
@@ -126,7 +124,7 @@ func (e *engine) write(ops []op) error {
 // commitLarge writes ops to a file, commits them with one small record that
 // names it, and then applies them piece by piece.
 func (e *engine) commitLarge(ops []op) error {
-	number, err := e.files.create(encodeOps(ops), nil)
+	number, err := e.files.create(encodeOps(ops))
 	if err != nil {
 		return err
 	}

@@ -48,11 +48,10 @@ func (f *files) load(e *engine) error {
 
 func (f *files) path(number []byte) string { return filepath.Join(f.dir, string(number)) }
 
-func (f *files) create(value, tail []byte) (number []byte, err error) {
+func (f *files) create(value []byte) (number []byte, err error) {
 	f.last++
 	number = strconv.AppendUint(nil, f.last, 10)
-	sum := crc32.Update(crc32.ChecksumIEEE(value), crc32.IEEETable, tail)
-	return number, writeSynced(f.path(number), value, tail, binary.BigEndian.AppendUint32(nil, sum))
+	return number, writeSynced(f.path(number), value, binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(value)))
 }
 
 func (f *files) read(number []byte) ([]byte, error) {
@@ -84,8 +83,8 @@ func (f *files) spill(ops []op) (all, change []op, err error) {
 	all = ops
 	for i, o := range ops {
 		var number []byte
-		if len(o.value)+len(o.tail) > inlineLimit {
-			if number, err = f.create(o.value, o.tail); err != nil {
+		if len(o.value) > inlineLimit {
+			if number, err = f.create(o.value); err != nil {
 				for _, c := range change {
 					if c.value != nil {
 						f.remove(c.value)

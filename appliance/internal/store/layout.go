@@ -20,7 +20,8 @@ const (
 	reserveFile = "reserve"
 	witnessFile = "suspect"
 	badgerDir   = "badger"
-	bodiesDir   = "bodies"
+	spoolDir    = "spool"
+	valuesDir   = "values"
 )
 
 // The first byte of a key in Badger.

@@ -45,6 +45,7 @@ type Queue struct {
 	id      uint32
 	name    string
 	account *Account
+	spool   spool
 
 	// The rest is under the store's lock. Only the committer writes state.
 	state           queueState

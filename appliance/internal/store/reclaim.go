@@ -17,6 +17,9 @@ func (s *Store) reclaim(quiet bool) {
 	if c.garbage < reclaimStep || !quiet && c.garbage < 8*reclaimStep {
 		return
 	}
+	if quiet {
+		s.closeSpools()
+	}
 	var tables int64
 	for _, level := range s.db.db.Levels() {
 		tables += level.Size

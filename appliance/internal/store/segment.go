@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/sluice/sluice/appliance/internal/store/wire"
@@ -35,12 +36,15 @@ func (c *committer) planQueue(change *queueChange, now int64) {
 	if next.count == 0 {
 		next.bytes = 0 // the size of a damaged record is unknown
 	}
+	if change.spooled = nil; len(change.appended) > 0 && (change.bytes >= spoolBatch || next.bytes >= spoolBacklog) {
+		change.spooled = q.beginSpool(next.last + 1)
+	}
 	for rest := change.appended; len(rest) > 0; {
 		n, size := 1, rest[0].size
 		for ; n < len(rest) && size+rest[n].size <= segmentLimit; n++ {
 			size += rest[n].size
 		}
-		c.planSegment(q, rest[:n], next.last+1, now)
+		c.planSegment(change, rest[:n], next.last+1, now)
 		next.last += uint64(n)
 		next.count += int64(n)
 		next.bytes += int64(size)
@@ -55,31 +59,43 @@ func (c *committer) planQueue(change *queueChange, now int64) {
 	}
 }
 
-func (c *committer) planSegment(q *Queue, records []Record, first uint64, now int64) {
-	seqs := span{first, first + uint64(len(records)) - 1}
-	o, start := op{key: segmentKey(q.id, seqs.last)}, len(c.scratch)
-	c.scratch = wire.Uint(wire.Int(c.scratch, now), uint64(len(records)))
+// planSegment stores records as their time, their number, and then either
+// themselves or their place in the spool.
+func (c *committer) planSegment(change *queueChange, records []Record, first uint64, now int64) {
+	seqs, start := span{first, first + uint64(len(records)) - 1}, len(c.scratch)
+	c.scratch = wire.Bool(wire.Uint(wire.Int(c.scratch, now), uint64(len(records))), change.spooled != nil)
+	content := len(c.scratch)
+	var apart []byte // a long body is alone in its segment, and not worth copying
 	for i := range records {
 		r := &records[i]
 		r.Seq, r.segment, r.Time = first+uint64(i), seqs, now
-		c.scratch = wire.Bytes(c.scratch, r.Head)
-		if len(r.Body) > inlineLimit { // alone in its segment, and bound for a file
-			c.scratch, o.tail = wire.Uint(c.scratch, uint64(len(r.Body))), r.Body
+		if c.scratch = wire.Bytes(c.scratch, r.Head); len(r.Body) > segmentLimit {
+			c.scratch, apart = wire.Uint(c.scratch, uint64(len(r.Body))), r.Body
 		} else {
 			c.scratch = wire.Bytes(c.scratch, r.Body)
 		}
 	}
-	o.value = c.scratch[start:]
-	c.ops = append(c.ops, o)
+	value := c.scratch[start:]
+	if change.spooled != nil {
+		value = change.spooled.add(c.scratch[content:], apart).encode(slices.Clone(c.scratch[start:content]))
+	}
+	c.ops = append(c.ops, op{key: segmentKey(change.q.id, seqs.last), value: value})
 }
 
 // decodeSegment appends a segment's records from a sequence number on, less
 // those that are done. If it is damaged they have neither head nor body, so that
 // their reader can account for them and the queue moves on.
-func decodeSegment(dst []Record, data []byte, from, last uint64, done ranges) []Record {
-	kept, r := len(dst), wire.Read(data)
+func (q *Queue) decodeSegment(dst []Record, value []byte, from, last uint64, done ranges) ([]Record, error) {
+	kept, r := len(dst), wire.Read(value)
 	stored := r.Int64()
-	seqs := span{last - uint64(r.Count()) + 1, last}
+	seqs := span{last - r.Uint() + 1, last}
+	if r.Bool() {
+		content, err := q.readSpool(readPlace(&r))
+		if err != nil && !errors.Is(err, wire.ErrDamaged) {
+			return dst, err
+		}
+		r = wire.Read(content)
+	}
 	for seq := seqs.first; seq <= last && r.Err() == nil; seq++ {
 		head, body := r.Bytes(), r.Bytes()
 		if seq >= from && done.next(seq) == seq {
@@ -88,13 +104,13 @@ func decodeSegment(dst []Record, data []byte, from, last uint64, done ranges) []
 		}
 	}
 	if r.Err() == nil {
-		return dst
+		return dst, nil
 	}
 	dst = dst[:kept]
 	for seq := done.next(from); seq <= last; seq = done.next(seq + 1) {
 		dst = append(dst, Record{Receipt: Receipt{Seq: seq, segment: span{from, last}}})
 	}
-	return dst
+	return dst, nil
 }
 
 // read visits a queue's records from a sequence number on, a segment at a time.
@@ -103,14 +119,15 @@ func (q *Queue) read(state queueState, from uint64, visit func([]Record) bool) e
 		return nil
 	}
 	var records []Record
-	return q.s.db.scan(idKey(keySegment, q.id), segmentKey(q.id, from), func(key, value []byte) error {
+	return q.s.db.scan(idKey(keySegment, q.id), segmentKey(q.id, from), func(key, value []byte) (err error) {
 		last := segmentSeq(key)
 		if last > state.last {
 			return errStop
 		}
-		records = decodeSegment(records[:0], value, from, last, state.done)
-		from = last + 1
-		if !visit(records) || last == state.last {
+		if records, err = q.decodeSegment(records[:0], value, from, last, state.done); err != nil {
+			return err
+		}
+		if from = last + 1; !visit(records) || last == state.last {
 			return errStop
 		}
 		return nil

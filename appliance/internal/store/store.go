@@ -110,7 +110,7 @@ func (s *Store) load() error {
 	if err := s.db.scan([]byte{keyQueue}, nil, s.loadQueue); err != nil {
 		return err
 	}
-	return s.db.scan([]byte{keySpace}, nil, s.loadSpace)
+	return errors.Join(s.db.scan([]byte{keySpace}, nil, s.loadSpace), s.loadSpools())
 }
 
 // Close commits what is pending, unless the disk refuses, and closes the store.

@@ -161,7 +161,7 @@ func TestCrashInALargeTransaction(t *testing.T) {
 			e, err := openEngine(o.Dir, o.Log)
 			must(t, err)
 			ops := []op{{key: []byte("k1"), value: []byte("one")}, {key: []byte("k2"), value: []byte{}}}
-			number, err := e.files.create(encodeOps(ops), nil)
+			number, err := e.files.create(encodeOps(ops))
 			must(t, err)
 			if committed { // and the first piece applied
 				must(t, e.commit([]op{{key: []byte{keyRedo}, value: number, isFile: true}}))
@@ -176,7 +176,7 @@ func TestCrashInALargeTransaction(t *testing.T) {
 					t.Errorf("%s is %q, %v", o.key, value, err)
 				}
 			}
-			if left, _ := os.ReadDir(filepath.Join(o.Dir, bodiesDir)); len(left) > 0 {
+			if left, _ := os.ReadDir(filepath.Join(o.Dir, valuesDir)); len(left) > 0 {
 				t.Errorf("recovery left %v", left)
 			}
 		})
@@ -187,13 +187,15 @@ func TestLargeBodyIsAFileThatMayBeDamaged(t *testing.T) {
 	o := Options{Dir: t.TempDir()}
 	s := open(t, o)
 	large := strings.Repeat("x", 1<<20+1)
-	put(t, s.Queue("q", s.Account("a")), large, "small", large)
+	put(t, s.Queue("q", s.Account("a")), large)
+	put(t, s.Queue("q", nil), "small", large)
 	must(t, s.Close())
-	files, _ := filepath.Glob(filepath.Join(o.Dir, bodiesDir, "*"))
+	files, _ := filepath.Glob(filepath.Join(o.Dir, spoolDir, "*"))
 	if len(files) != 2 {
 		t.Fatalf("the bodies are in %v", files)
 	}
 	must(t, os.Truncate(files[0], 1000))
+	must(t, os.WriteFile(filepath.Join(o.Dir, spoolDir, "1-4"), []byte("never committed"), 0o600))
 
 	s = open(t, o)
 	defer s.Close()
@@ -204,7 +206,8 @@ func TestLargeBodyIsAFileThatMayBeDamaged(t *testing.T) {
 		t.Fatalf("got %d records, and the damaged one must have no head", len(got))
 	}
 	complete(t, q, got...)
-	if files, _ = filepath.Glob(filepath.Join(o.Dir, bodiesDir, "*")); len(files) > 0 || s.Stats().Bytes != 0 {
+	must(t, s.Begin().Wait(t.Context()))
+	if files, _ = filepath.Glob(filepath.Join(o.Dir, spoolDir, "*")); len(files) > 0 || s.Stats().Bytes != 0 {
 		t.Fatalf("%v and %d bytes are left", files, s.Stats().Bytes)
 	}
 }
@@ -241,9 +244,15 @@ func TestClockIgnoresStepsOfTheWall(t *testing.T) {
 	}
 }
 
-func tableBytes(s *Store) (size int64) {
+func diskBytes(s *Store) (size int64) {
 	for _, level := range s.db.db.Levels() {
 		size += level.Size
+	}
+	files, _ := os.ReadDir(filepath.Join(s.opts.Dir, spoolDir))
+	for _, f := range files {
+		if info, err := f.Info(); err == nil {
+			size += info.Size()
+		}
 	}
 	return size
 }
@@ -252,25 +261,31 @@ func TestDiskSpaceComesBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := open(t, Options{Dir: t.TempDir()})
 		defer s.Close()
-		q := s.Queue("q", s.Account("a"))
-		for range 200 {
-			put(t, q, slices.Repeat([]string{strings.Repeat("x", 10_000)}, 12)...)
+		q, space, body := s.Queue("q", s.Account("a")), s.Space("s", s.Account("a")), bytes.Repeat([]byte("x"), 100_000)
+		for i := range 120 {
+			tx := s.Begin()
+			tx.Append(q, []byte("h"), body)
+			tx.Set(space, fmt.Sprint(i), body)
+			must(t, tx.Wait(t.Context()))
+		}
+		if time.Sleep(quietTime); diskBytes(s) < 20<<20 {
+			t.Fatalf("the backlog takes only %d bytes", diskBytes(s))
 		}
 		q.Attach(0, func() {})
 		records := takeAll(t, q)
-		if tableBytes(s) < 16<<20 {
-			t.Fatalf("the backlog takes only %d bytes", tableBytes(s))
+		complete(t, q, records[1:]...)
+		tx := s.Begin()
+		for i := range 120 {
+			tx.Delete(space, fmt.Sprint(i))
 		}
-		last := records[len(records)-1]
-		complete(t, q, records[:len(records)-1]...)
-		time.Sleep(3 * quietTime)
-		if size := tableBytes(s); size > 1<<20 {
-			t.Errorf("%d bytes are still on the disk", size)
+		tx.End(nil)
+		if time.Sleep(3 * quietTime); diskBytes(s) > 2<<20 {
+			t.Errorf("%d bytes are still on the disk", diskBytes(s))
 		}
 		var left []Record
 		must(t, q.Peek(func(r Record) bool { left = append(left, r); return true }))
-		if len(left) != 1 || left[0].Seq != last.Seq || !bytes.Equal(left[0].Body, last.Body) {
-			t.Errorf("%d records are left, want the last", len(left))
+		if len(left) != 1 || left[0].Seq != 1 || !bytes.Equal(left[0].Body, body) {
+			t.Errorf("%d records are left, want the first", len(left))
 		}
 	})
 }

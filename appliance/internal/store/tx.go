@@ -29,7 +29,9 @@ type queueChange struct {
 	group     *group
 	appended  []Record
 	completed []Receipt
+	bytes     int // appended
 	next      queueState
+	spooled   *spoolWrite
 }
 
 // setting is a value that a group writes; nil deletes.
@@ -63,7 +65,7 @@ func (s *Store) Begin() *Tx {
 }
 
 func (s *Store) openGroup() *group {
-	if n := len(s.pending); n > 0 && s.pending[n-1].cost < groupLimit {
+	if n := len(s.pending); n > 0 && s.pending[n-1].cost < groupLimit && s.pending[n-1].bytes < waitingLimit/2 {
 		return s.pending[n-1]
 	}
 	g := s.spare
@@ -88,8 +90,8 @@ func (g *group) change(q *Queue) *queueChange {
 	return c
 }
 
-func (tx *Tx) grow(bytes int) {
-	tx.g.cost += min(bytes, inlineLimit)
+func (tx *Tx) grow(bytes, cost int) {
+	tx.g.cost += cost
 	tx.g.bytes += int64(bytes)
 	tx.s.room.waiting += int64(bytes)
 	if tx.s.room.crowded() {
@@ -109,7 +111,9 @@ func (tx *Tx) Append(q *Queue, head, body []byte) {
 	c := tx.g.change(q)
 	size := len(head) + len(body) + recordOverhead
 	c.appended = append(c.appended, Record{Receipt: Receipt{size: size}, Head: s.heads[n-len(head) : n : n], Body: body})
-	tx.grow(size)
+	// Badger gets up to spoolBatch of it. Past that it gets places, one for each segment.
+	tx.grow(size, min(size, max(0, spoolBatch-c.bytes))+min(size, segmentLimit)/64)
+	c.bytes += size
 }
 
 // Complete removes a record that Take gave out.
@@ -142,7 +146,7 @@ func (tx *Tx) set(sp *Space, key string, value []byte) {
 		tx.g.cost += opOverhead
 	}
 	tx.g.settings[key], tx.s.overlay[key] = set, set
-	tx.grow(len(key) + len(value))
+	tx.grow(len(key)+len(value), min(len(key)+len(value), inlineLimit))
 }
 
 // End ends the transaction and has it committed as soon as the commit that is

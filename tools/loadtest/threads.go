@@ -17,7 +17,7 @@ import (
 const (
 	processes  = 100
 	maxCores   = 1.1
-	maxThreads = 24
+	maxThreads = 32
 )
 
 // threads overloads an appliance that has "threads: 1" and many processes, each

@@ -67,6 +67,7 @@ func (m Memo[T]) write(value T) error {
 	if err != nil {
 		return err
 	}
+	defer OnDisk()()
 	if err := os.MkdirAll(filepath.Dir(m.path), 0o700); err != nil {
 		return err
 	}

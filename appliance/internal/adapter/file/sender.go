@@ -125,6 +125,7 @@ func fail(batch []*delivery, outage error) error {
 
 // write sets each delivery's err, and returns the outage that stopped it, if any.
 func (s *sender) write(batch []*delivery) (outage error) {
+	defer adapter.OnDisk()()
 	root, err := openFolder(s.dir)
 	if err != nil {
 		return fail(batch, err)

@@ -1,0 +1,13 @@
+package adapter
+
+import "testing"
+
+func TestStuckWorkGivesUpItsTurn(t *testing.T) {
+	first, second := OnDisk(), OnDisk()
+	third := OnDisk() // never returns unless one of the others loses its turn
+	first()
+	second()
+	if third(); len(diskTurns) != 0 {
+		t.Fatalf("%d turns are still taken", len(diskTurns))
+	}
+}

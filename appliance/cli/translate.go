@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"sync"
 
@@ -80,6 +81,7 @@ func (a *app) translate(ctx context.Context, file, input string, in translate.In
 	if err != nil {
 		return err
 	}
+	var out []byte
 	if t.ReadsTree() {
 		if input != "-" {
 			in.Base = filepath.ToSlash(filepath.Clean(input))
@@ -88,10 +90,13 @@ func (a *app) translate(ctx context.Context, file, input string, in translate.In
 		if in.Tree, err = doc.Parse(in.Data, reading); err != nil {
 			return err
 		}
-		in.Data = nil
+		out, in.Data = in.Data[:0], nil // the tree has its own copy, so a large result can lie there
 	}
-	out, err := t.Bytes(ctx, nil, in)
-	if err != nil {
+	const largeInput, thriftyGC = 8 << 20, 10
+	if cap(out) > largeInput { // the heap is a few large arrays without pointers, so collecting is cheap
+		debug.SetGCPercent(thriftyGC)
+	}
+	if out, err = t.Bytes(ctx, out, in); err != nil {
 		return err
 	}
 	_, err = a.stdout.Write(out)

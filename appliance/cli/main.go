@@ -69,8 +69,8 @@ func (a *app) root() *cobra.Command {
 	root.PersistentFlags().Var(&a.logging.Format, "log", "how logs are written: json or console")
 	root.PersistentFlags().Var(&a.logging.Level, "log-level", "the least level that is logged: debug, info, warn or error")
 	root.AddCommand(a.commands()...)
-	root.Version = version()
-	root.SetVersionTemplate(versionLine())
+	// No template of cobra's is set: one would keep the linker from dropping unused methods.
+	root.Version = strings.TrimSpace(strings.TrimPrefix(versionLine(), "sluice "))
 	return root
 }
 

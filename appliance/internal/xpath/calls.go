@@ -21,7 +21,11 @@ func (p *parser) functionCall(args ...ir.Expr) ir.Expr {
 	name := p.qname(FunctionNamespace)
 	p.expect("(")
 	for more := !p.is(")"); more; more = p.accept(",") {
-		args = append(args, p.single())
+		if len(args) == 1 && p.is("map") && p.nextIs("{") && takesOptions(name) {
+			args = append(args, p.options())
+		} else {
+			args = append(args, p.single())
+		}
 	}
 	p.expect(")")
 	if e := p.hostCall(written.start, name, args); e != nil {

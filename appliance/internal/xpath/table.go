@@ -86,6 +86,7 @@ starts-with(text, text, [string) boolean
 ends-with(text, text, [string) boolean
 substring-before(text, text, [string) string
 substring-after(text, text, [string) string
+contains-token(string*, string) boolean = ($a ! tokenize(.)) = normalize-space($b)
 upper-case(text) string
 lower-case(text) string
 normalize-unicode(text, [string) string

@@ -11,6 +11,8 @@ type Error struct {
 	// Code is the W3C's code, such as "FORG0001", or the local name that error() was given.
 	Code    string
 	Message string
+	// Name is the whole QName of a code that a stylesheet chose; otherwise it has no type.
+	Name Value
 }
 
 // Errorf makes an *Error.

@@ -135,9 +135,11 @@ func indexOf(_ *Context, a arguments) (values, error) {
 
 // raise is error().
 func raise(_ *Context, a arguments) (values, error) {
-	code := "FOER0000"
+	e := &atom.Error{Code: "FOER0000", Message: strings.Clone(cmp.Or(a.text(1), "error() was called"))}
 	if a.has(0) {
-		_, _, code = a[0][0].QName()
+		e.Name = a[0][0]
+		e.Name.Text = strings.Clone(e.Name.Text)
+		_, _, e.Code = e.Name.QName()
 	}
-	return nil, atom.Errorf(strings.Clone(code), "%s", cmp.Or(a.text(1), "error() was called"))
+	return nil, e
 }

@@ -84,6 +84,7 @@ type module struct {
 	source, tunnel       *asm.Global
 	rule, mode, from, to *asm.Global
 	registers            [sheet.Registers]*asm.Global
+	verdict              *asm.Global // of a guarded predicate
 	sites                int
 	importTable          uint32
 }

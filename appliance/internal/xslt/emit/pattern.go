@@ -101,7 +101,7 @@ func (g gen) holds(s *ir.Step, k int, n *asm.Code) *asm.Code {
 	}
 	predicate, v := s.Predicates[k-1], nodeOf(n, sheet.StepTest(s).Kinds)
 	if !countsItems(predicate) {
-		return asm.Both(g.holds(s, k-1, n), g.focusOn(v, nil, nil).passes(predicate))
+		return asm.Both(g.holds(s, k-1, n), g.focusOn(v, nil, nil).leniently(predicate))
 	}
 	sibling := func(c *asm.Code) *asm.Code {
 		return asm.Both(g.test(sheet.StepTest(s), c, ir.AnyKind), g.holds(s, k-1, c))
@@ -112,7 +112,7 @@ func (g gen) holds(s *ir.Step, k int, n *asm.Code) *asm.Code {
 		last = g.countSiblings(n, sibling, steady)
 	}
 	return asm.Both(g.holds(s, k-1, n), asm.Let(g.placeAmongSiblings(n, sibling, steady), func(position *asm.Code) *asm.Code {
-		return asm.Let(last, func(last *asm.Code) *asm.Code { return g.focusOn(v, position, last).passes(predicate) })
+		return asm.Let(last, func(last *asm.Code) *asm.Code { return g.focusOn(v, position, last).leniently(predicate) })
 	}))
 }
 

@@ -144,10 +144,16 @@ func (g gen) shallowCopy(e *sheet.Copy) *asm.Code {
 	})
 }
 
-// try runs the body as a function of the table, since the host catches an error
-// by unwinding the guest's stack. What the body reads goes by a frame in memory.
 func (g gen) try(e *sheet.Try) *asm.Code {
-	body, args, _ := asm.Outline(g.push(e.Body))
+	attempt := restoring(g.attempt("Try", g.push(e.Body)), append(g.registers[:], g.tunnel, g.rule, g.mode)...)
+	return asm.When(asm.Not(attempt), g.push(e.Catch))
+}
+
+// attempt has a helper run code, and reports whether that ended without an error.
+// The code becomes a function of the table, since the host catches an error by
+// unwinding the guest's stack. What it reads goes by a frame in memory.
+func (g gen) attempt(helper string, code *asm.Code) *asm.Code {
+	body, args, _ := asm.Outline(code)
 	frame, param := newLocal(asm.I32), newLocal(asm.I32)
 	stores, loads := make([]*asm.Code, len(args)), make([]*asm.Code, len(args))
 	for i, a := range args {
@@ -162,6 +168,5 @@ func (g gen) try(e *sheet.Try) *asm.Code {
 		stores[i], loads[i] = store.Of(plus(frame.Get(), 8*i), a), load.Of(plus(param.Get(), 8*i))
 	}
 	thunk := &asm.Func{Params: []*asm.Local{param}, Result: asm.Void, Body: body.Call(loads...)}
-	attempt := restoring(g.call("Try", thunk.Index(), frame.Get()), append(g.registers[:], g.tunnel, g.rule, g.mode)...)
-	return asm.Seq(frame.Set(g.call("Alloc", asm.Int(8*len(args)))), asm.Seq(stores...), asm.When(asm.Not(attempt), g.push(e.Catch)))
+	return asm.Seq(frame.Set(g.call("Alloc", asm.Int(8*len(args)))), asm.Seq(stores...), g.call(helper, thunk.Index(), frame.Get()))
 }

@@ -2,6 +2,7 @@ package host
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,6 +21,14 @@ func (r *run) jsonToXML(c call) span {
 	if c.arg(0).len() == 0 {
 		return 0
 	}
+	o := c.options()
+	duplicates := cmp.Or(o["duplicates"], "retain")
+	if o.yes("escape") || o.yes("validate") {
+		r.fail("FOJS0005", "json-to-xml() does not support the options escape and validate")
+	}
+	if duplicates != "retain" && duplicates != "reject" && duplicates != "use-first" {
+		r.fail("FOJS0005", "the option duplicates is %s, not retain, reject or use-first", atom.Quote(duplicates))
+	}
 	text := []byte(strings.TrimPrefix(c.text(0), "\ufeff"))
 	var whole json.RawMessage
 	if err := json.Unmarshal(text, &whole); err != nil { // which bounds the depth too
@@ -28,7 +37,7 @@ func (r *run) jsonToXML(c call) span {
 	in := json.NewDecoder(bytes.NewReader(text))
 	in.UseNumber()
 	r.scratch.Discard()
-	r.jsonValue(in, nil, true)
+	r.jsonValue(in, nil, true, duplicates)
 	return r.putItems(r.putTemporary(r.scratch.Finish(), 0))
 }
 
@@ -43,7 +52,7 @@ func xmlText(s string) []byte {
 }
 
 // jsonValue builds the element of the next value of valid JSON.
-func (r *run) jsonValue(in *json.Decoder, key *string, top bool) {
+func (r *run) jsonValue(in *json.Decoder, key *string, top bool, duplicates string) {
 	token, err := in.Token()
 	r.check(err)
 	r.in.Charge(200)
@@ -71,33 +80,70 @@ func (r *run) jsonValue(in *json.Decoder, key *string, top bool) {
 	}
 	b.Text(xmlText(text))
 	if local == "map" || local == "array" {
-		for in.More() {
-			var member *string
-			if local == "map" {
-				name, _ := in.Token()
-				member = new(fmt.Sprint(name))
-			}
-			r.jsonValue(in, member, false)
-		}
-		_, err = in.Token()
-		r.check(err)
+		r.jsonMembers(in, local == "map", duplicates)
 	}
 	b.End()
+}
+
+// jsonMembers builds what is in an object or array, and reads past its end.
+func (r *run) jsonMembers(in *json.Decoder, keyed bool, duplicates string) {
+	seen := map[string]bool{}
+	for in.More() {
+		if !keyed {
+			r.jsonValue(in, nil, false, duplicates)
+			continue
+		}
+		name, _ := in.Token()
+		switch key := fmt.Sprint(name); {
+		case !seen[key]:
+			seen[key] = duplicates != "retain"
+			r.jsonValue(in, &key, false, duplicates)
+		case duplicates == "reject":
+			r.fail("FOJS0003", "json-to-xml() found the key %s twice", atom.Quote(key))
+		default:
+			r.check(in.Decode(new(json.RawMessage)))
+		}
+	}
+	_, err := in.Token()
+	r.check(err)
 }
 
 func (r *run) xmlToJSON(c call) span {
 	if c.arg(0).len() == 0 {
 		return 0
 	}
+	indent := c.options().yes("indent")
 	r.scratch.Discard()
 	r.send(c.arg(0), &r.scratch)
 	d := r.scratch.Finish()
 	defer d.Release()
 	out, err := appendJSON(nil, d, d.FirstElement(0), 0)
+	if err == nil && indent {
+		r.checkHeld(indentedSize(d, len(out)))
+		var indented bytes.Buffer
+		err = json.Indent(&indented, out, "", "  ")
+		out = indented.Bytes()
+	}
 	if err != nil {
 		r.fail("FOJS0006", "xml-to-json() failed: %v", err)
 	}
 	return r.putString(borrow(out))
+}
+
+// indentedSize bounds the size, once it is indented, of the JSON of a tree.
+func indentedSize(d *doc.Doc, compact int) int {
+	size := int64(compact)
+	var ends []doc.ID
+	for id, n := range d.Nodes {
+		for len(ends) > 0 && int(ends[len(ends)-1]) <= id {
+			ends = ends[:len(ends)-1]
+		}
+		if n.Kind == doc.Element {
+			ends = append(ends, n.End)
+			size += 4 * int64(len(ends))
+		}
+	}
+	return int(min(size, math.MaxInt32))
 }
 
 func appendJSON(out []byte, d *doc.Doc, n doc.ID, depth int) ([]byte, error) {

@@ -104,11 +104,11 @@ func (r *run) message(c call) span {
 	text := strings.Clone(c.text(0))
 	switch strings.TrimSpace(c.text(1)) {
 	case "yes", "true", "1":
-		code := "XTMM9000"
-		if n, err := sheet.ParseName(c.text(2), c.Scope); err == nil {
-			code = strings.Clone(n.Local)
+		e := &atom.Error{Code: "XTMM9000", Message: "the stylesheet stopped: " + text}
+		if n, err := sheet.ParseName(strings.Clone(c.text(2)), c.Scope); err == nil {
+			e.Code, e.Name = n.Local, atom.NewQName(n.URI, n.Prefix, n.Local)
 		}
-		r.fail(code, "the stylesheet stopped: %s", text)
+		r.check(e)
 	}
 	if r.input.Log != nil {
 		const perLine = 20_000 // so that a flood of messages runs into the time limit soon
@@ -123,12 +123,20 @@ func (r *run) rethrow(call) span {
 	return 0
 }
 
-// catches tests the caught error's code. An error keeps only the local part of its
-// code, so that is all that is compared.
+func (c caught) code() atom.Value {
+	if c.err.Name.Type != atom.None {
+		return c.err.Name
+	}
+	return atom.NewQName(sheet.ErrorNamespace, "err", c.err.Code)
+}
+
+// catches tests the caught error's code against pairs of a namespace and a local
+// name, where "*" is any.
 func (r *run) catches(c call) span {
+	uri, _, local := r.caught.code().QName()
 	found := false
 	for t := r.atoms(c.arg(0)); len(t) >= 2; t = t[2:] {
-		found = found || !t[0].Bool() || t[1].Text == r.caught.err.Code
+		found = found || (t[0].Text == "*" || t[0].Text == uri) && (t[1].Text == "*" || t[1].Text == local)
 	}
 	return r.putBoolean(found)
 }
@@ -136,7 +144,7 @@ func (r *run) catches(c call) span {
 func (r *run) errorField(c call) span {
 	switch c.Text {
 	case "code":
-		return r.putAtoms(atom.NewQName(sheet.ErrorNamespace, "err", r.caught.err.Code))
+		return r.putAtoms(r.caught.code())
 	case "description":
 		return r.putString(r.caught.err.Message)
 	case "module":

@@ -112,7 +112,14 @@ func (r *run) send(items span, sink doc.Sink) {
 
 func (r *run) serialize(c call) span {
 	s := &doc.Serializer{Limit: int(min(r.in.Limits().Output, 1<<31-1))}
-	s.Reset(nil, &doc.Output{Method: doc.MethodXML, OmitXMLDeclaration: doc.Yes})
+	o := c.options()
+	s.Reset(nil, &doc.Output{ // the result is a string, so it has no encoding of its own
+		Method: cmp.Or(doc.Method(o["method"]), doc.MethodXML), Version: o["version"], MediaType: o["media-type"],
+		DoctypePublic: o["doctype-public"], DoctypeSystem: o["doctype-system"], DetectXHTML: true,
+		Indent: o.choice("indent", doc.No), Standalone: o.choice("standalone", ""),
+		OmitXMLDeclaration: o.choice("omit-xml-declaration", doc.Yes),
+	})
+	r.check(s.Err())
 	r.send(c.arg(0), s)
 	out, err := s.Finish()
 	r.check(err)

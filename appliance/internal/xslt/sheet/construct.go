@@ -230,7 +230,11 @@ func (s scope) number(e *element) ir.Expr {
 
 func (s scope) message(e *element) ir.Expr {
 	s.Talks = true
-	body := sequence(s.exprOr(e, "select", "()"), s.body(e.children))
+	body := sequence(toAtoms(s.exprOr(e, "select", "()")), s.body(e.children))
+	said := toString(document(body))
+	if !e.version1() {
+		said = content(body, text(" ")) // which takes attributes too, as a document does not
+	}
 	return host(Request{Op: "message", Scope: e.scope}, nodeType(ir.Zero, 0),
-		toString(document(body)), s.templateOr(e, "terminate", "no"), s.templateOr(e, "error-code", ""))
+		said, s.templateOr(e, "terminate", "no"), s.templateOr(e, "error-code", ""))
 }

@@ -63,6 +63,9 @@ func (c *compiler) declareFunction(d declaration) func() {
 	if name.URI == "" {
 		d.fail("the name of a function needs a prefix")
 	}
+	if name.URI == fnNamespace {
+		d.fail("the namespace %s is reserved for XPath's own functions", fnNamespace)
+	}
 	params, body := leading(d.children, "param")
 	f := &function{Function: &Function{Result: ir.Unknown, Focused: !d.is("function")}, declaration: d}
 	result := d.declaredType()

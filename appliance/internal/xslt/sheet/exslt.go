@@ -24,9 +24,9 @@ func extensionFunction(name string) (builtin, bool) {
 		return builtin{1, 1, nodeSet}, true
 	case "exsl:object-type":
 		return builtin{1, 1, objectType}, true
-	case "set:difference":
+	case "set:difference", "xalan:difference":
 		return defined(2, "$a except $b")
-	case "set:intersection":
+	case "set:intersection", "xalan:intersection":
 		return defined(2, "$a intersect $b")
 	case "set:has-same-node":
 		return defined(2, "exists($a intersect $b)")
@@ -40,6 +40,8 @@ func extensionFunction(name string) (builtin, bool) {
 		return defined(1, "let $best := max($a ! number()) return $a[number() = $best]")
 	case "math:lowest":
 		return defined(1, "let $best := min($a ! number()) return $a[number() = $best]")
+	case "xalan:tokenize":
+		return extensionFunction("str:tokenize")
 	case "str:tokenize", "str:split":
 		return builtin{1, 2, func(s *site, args []ir.Expr) ir.Expr {
 			for i, a := range args {

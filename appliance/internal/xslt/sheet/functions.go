@@ -150,16 +150,22 @@ func xsltFunction(name string) (builtin, bool) {
 		return builtin{1, 1, reader(name, ir.Single(atom.Boolean))}, true
 	case "unparsed-text":
 		return builtin{1, 2, reader(name, optionalText)}, true
+	case "unparsed-text-lines":
+		return builtin{1, 2, func(s *site, args []ir.Expr) ir.Expr {
+			return s.expand(`tokenize($a, '\r\n?|\n')[position() < last() or . != '']`, reader("unparsed-text", optionalText)(s, args))
+		}}, true
 	case "unparsed-text-available":
 		return builtin{1, 2, reader(name, ir.Single(atom.Boolean))}, true
 	case "unparsed-entity-uri", "unparsed-entity-public-id":
 		return builtin{1, 1, func(s *site, args []ir.Expr) ir.Expr {
 			return host(Request{Op: name}, ir.Single(atom.String), toString(args[0]), toNodes(s.context()))
 		}}, true
-	case "parse-xml", "parse-xml-fragment", "json-to-xml":
+	case "parse-xml", "parse-xml-fragment":
 		return builtin{1, 1, hosted(name, root)}, true
+	case "json-to-xml":
+		return withOptions(name, root), true
 	case "serialize", "xml-to-json":
-		return builtin{1, 1, hosted(name, optionalText)}, true
+		return withOptions(name, optionalText), true
 	}
 	return builtin{}, false
 }

@@ -118,7 +118,7 @@ func (e *element) nameTest(written, defaultURI string) ir.NodeTest {
 		t.Name.URI, t.HasURI = e.qname(prefix+":any").URI, true
 	default:
 		t.Name, t.HasURI, t.HasLocal = e.qname(written), true, true
-		if !prefixed {
+		if !prefixed && !strings.HasPrefix(written, "Q{") {
 			t.Name.URI = defaultURI
 		}
 	}

@@ -174,6 +174,9 @@ func (s scope) template(e *element, attribute, source string) ir.Expr {
 			parts, rest = append(parts, text(rest)), ""
 		case strings.HasPrefix(rest[i+1:], rest[i:i+1]):
 			parts, rest = append(parts, text(rest[:i+1])), rest[i+2:]
+		case rest[i] == '{' && e.version >= 3 && strings.HasPrefix(strings.TrimSpace(rest[i+1:]), "}"):
+			_, after, _ := strings.Cut(rest[i:], "}")
+			parts, rest = append(parts, text(rest[:i])), after
 		case rest[i] == '}':
 			e.fail("%s=%q: a lone } is written }}", attribute, source)
 		default:

@@ -42,7 +42,13 @@ func (e *element) catches() ir.Expr {
 	var tests []ir.Expr
 	for name := range strings.FieldsSeq(names) {
 		t := e.nameTest(name, "")
-		tests = append(tests, truth(t.HasLocal), text(t.Name.Local))
+		if !t.HasURI {
+			t.Name.URI = "*"
+		}
+		if !t.HasLocal {
+			t.Name.Local = "*"
+		}
+		tests = append(tests, text(t.Name.URI), text(t.Name.Local))
 	}
 	return host(Request{Op: "catches"}, ir.Single(atom.Boolean), sequence(tests...))
 }

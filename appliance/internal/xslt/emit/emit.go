@@ -79,6 +79,8 @@ type module struct {
 	keys      map[*sheet.Key]*asm.Func
 	todo      []func()
 
+	// forget marks each top-level variable as not yet computed.
+	forget []*asm.Code
 	// state holds the globals that must be zero when a run begins.
 	state                []*asm.Global
 	source, tunnel       *asm.Global
@@ -112,7 +114,7 @@ func Compile(s *sheet.Sheet) (*wasm.Module, *Manifest, error) {
 		return nil, nil, diag.Errorf(diag.Pos{}, "the stylesheet tests more than %d names", guest.KeyMask>>guest.KeyNameShift-1)
 	}
 	heap := m.reserve(0)
-	reset := []*asm.Code{g.call("Begin", asm.Int(heap))}
+	reset := []*asm.Code{g.call("Begin", asm.Int(heap)), statements(m.forget)}
 	for _, v := range m.state {
 		reset = append(reset, v.Set(asm.Const(v.Type, 0)))
 	}

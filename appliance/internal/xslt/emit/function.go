@@ -108,9 +108,11 @@ func (g gen) returning(e ir.Expr, r returnSite) *asm.Code {
 	return asm.Seq(asm.Seq(computes...), asm.Seq(sets...), r.again.Br())
 }
 
-// global is a top-level variable, which is computed when it is first read.
+// global is a top-level variable, which is computed when it is first read. It lies
+// in memory, since wazero's time for each call that it compiles grows with the
+// number of wasm globals.
 type global struct {
-	state, value *asm.Global
+	state, value *asm.Code // addresses
 	compute      *asm.Func
 }
 
@@ -130,17 +132,31 @@ func (g gen) variable(v *ir.Variable) value {
 		return g.literal(l.Value)
 	}
 	f, top := formOf(v.Type), g.globals[declared]
+	store, load := access(f.wasm())
 	if top == nil {
-		top = &global{g.newState(asm.I32), &asm.Global{Type: f.wasm()}, &asm.Func{Result: asm.Void}}
-		g.globals[declared] = top
+		slot := g.reserve(16)
+		top = &global{asm.Int(slot), asm.Int(slot + 8), &asm.Func{Result: asm.Void}}
+		g.globals[declared], g.forget = top, append(g.forget, asm.Store.Of(top.state, asm.Int(unset)))
 		g.todo = append(g.todo, func() {
 			root := gen{module: g.module}.focusOn(node(g.source.Get()), asm.Int(1), asm.Int(1))
 			top.compute.Body = asm.Seq(
-				asm.When(asm.Ne.Of(top.state.Get(), asm.Int(unset)), g.place(declared.Pos), g.failure(guest.FailCircular)),
-				top.state.Set(asm.Int(computing)),
-				top.value.Set(g.apart(keep(root.item, func(v value) *asm.Code { return root.focusOn(v, root.position, root.last).in(f, declared.Value) }))),
-				g.call("Keep"), top.state.Set(asm.Int(computed)))
+				asm.When(asm.Ne.Of(asm.Load.Of(top.state), asm.Int(unset)), g.place(declared.Pos), g.failure(guest.FailCircular)),
+				asm.Store.Of(top.state, asm.Int(computing)),
+				store.Of(top.value, g.apart(keep(root.item, func(v value) *asm.Code { return root.focusOn(v, root.position, root.last).in(f, declared.Value) }))),
+				g.call("Keep"), asm.Store.Of(top.state, asm.Int(computed)))
 		})
 	}
-	return value{asm.Seq(asm.When(asm.Ne.Of(top.state.Get(), asm.Int(computed)), top.compute.Call()), top.value.Get()), f, v.Type}
+	return value{asm.Seq(asm.When(asm.Ne.Of(asm.Load.Of(top.state), asm.Int(computed)), top.compute.Call()), load.Of(top.value)), f, v.Type}
+}
+
+// access returns the instructions that write and read a value in memory.
+func access(t asm.Type) (store, load asm.Op) {
+	switch t {
+	case asm.I64:
+		return asm.Store64, asm.Load64
+	case asm.F64:
+		return asm.StoreF, asm.LoadF
+	default:
+		return asm.Store, asm.Load
+	}
 }

@@ -157,14 +157,7 @@ func (g gen) attempt(helper string, code *asm.Code) *asm.Code {
 	frame, param := newLocal(asm.I32), newLocal(asm.I32)
 	stores, loads := make([]*asm.Code, len(args)), make([]*asm.Code, len(args))
 	for i, a := range args {
-		store, load := asm.Store, asm.Load
-		switch a.Type {
-		case asm.I64:
-			store, load = asm.Store64, asm.Load64
-		case asm.F64:
-			store, load = asm.StoreF, asm.LoadF
-		default:
-		}
+		store, load := access(a.Type)
 		stores[i], loads[i] = store.Of(plus(frame.Get(), 8*i), a), load.Of(plus(param.Get(), 8*i))
 	}
 	thunk := &asm.Func{Params: []*asm.Local{param}, Result: asm.Void, Body: body.Call(loads...)}

@@ -55,7 +55,9 @@ func explain(ctx context.Context, dir, name string) (*optimize.Explanation, erro
 	if err != nil {
 		return nil, err
 	}
-	return optimize.Explain(written.Process, optimize.Rules(written.Process, optimize.Options{Read: set.Source})), nil
+	result := optimize.Rules(written.Process, optimize.Options{Read: set.Source})
+	result.Notes = append(result.Notes, optimize.Blocked(result.Process)...)
+	return optimize.Explain(written.Process, result), nil
 }
 
 func (a *app) printLines(text string) error {

@@ -15,6 +15,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/appliance/internal/doc"
@@ -118,7 +119,7 @@ func (a *app) try(ctx context.Context, dir, name string, inputs []string, f *try
 		return err
 	}
 	p := &tryPrinter{site: s, out: bufio.NewWriterSize(a.stdout, 64<<10), errors: a.stderr}
-	stage := &rehearsal.Stage{Plan: optimized(ctx, set, written, f.optimize), Invoke: mocks.Invoke, Report: p.print}
+	stage := &rehearsal.Stage{Plan: optimized(ctx, set, written, f.optimize, o.Log), Invoke: mocks.Invoke, Report: p.print}
 	err = a.feed(ctx, stage, p, inputs, meta, f.from)
 	if err = cmp.Or(err, p.out.Flush()); err == nil && p.failed {
 		return errReported
@@ -128,9 +129,14 @@ func (a *app) try(ctx context.Context, dir, name string, inputs []string, f *try
 
 // optimized returns what gives the plan for each instance at a level of
 // optimization.
-func optimized(ctx context.Context, set *plan.Set, p *plan.Plan, level string) func() *plan.Plan {
+func optimized(ctx context.Context, set *plan.Set, p *plan.Plan, level string, log zerolog.Logger) func() *plan.Plan {
 	if level == "rules" || level == "full" {
 		p = optimize.Plan(ctx, set, p)
+	}
+	if level == "workload" || level == "full" {
+		if tuner := optimize.NewTuner(ctx, set, p, log); tuner != nil {
+			return tuner.ByCount(ctx)
+		}
 	}
 	return func() *plan.Plan { return p }
 }

@@ -10,7 +10,7 @@ import (
 
 // SiteOptions says what a sluice.yaml may hold: every adapter and every section.
 func SiteOptions() site.Options {
-	return site.Options{Kinds: all.Kinds(), Sections: []site.AnySection{storeSection, dispatch.Section, drainSection}}
+	return site.Options{Kinds: all.Kinds(), Sections: []site.AnySection{storeSection, dispatch.Section, drainSection, optimizerSection}}
 }
 
 type storeConfig struct {

@@ -94,6 +94,9 @@ func Open(ctx context.Context, s *site.Site, log zerolog.Logger) (_ *Node, err e
 	if err := n.listen(); err != nil {
 		log.Warn().Err(err).Msg("no socket, so commands such as status cannot reach this appliance")
 	}
+	if c := optimizerOf(s); c.monitors {
+		n.chores.Go(func() { n.analyzeEvery(c.interval) })
+	}
 	if keep := storeSection.Of(s).keepDead; keep > 0 {
 		n.chores.Go(func() { n.sweepDead(keep) })
 	}

@@ -111,11 +111,11 @@ func (n *Node) switchTo(set *plan.Set, first bool) (retired []<-chan struct{}, e
 	var added []*running
 	for name, p := range plans {
 		if r := n.processes[name]; r != nil {
-			retired = append(retired, r.trigger.Replace(p.Process, p))
+			retired = append(retired, r.trigger.Replace(p.Process, n.tuned(set, p)))
 			continue
 		}
 		env := trigger.Env{Store: n.store, Dispatcher: n.dispatcher, Budget: n.budget, Log: n.log}
-		n.processes[name] = &running{name: name, trigger: trigger.New(env, p.Process, p)}
+		n.processes[name] = &running{name: name, trigger: trigger.New(env, p.Process, n.tuned(set, p))}
 		added = append(added, n.processes[name])
 	}
 	n.mu.Unlock()

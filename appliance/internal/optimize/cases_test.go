@@ -26,6 +26,12 @@ func TestPasses(t *testing.T) {
 	}
 }
 
+// TestSwitchOrder tunes each process for its first input.
+func TestSwitchOrder(t *testing.T) {
+	r := newRig(t)
+	r.check("testdata/switch-order.txt", func(p *process.Process, inputs []string) *optimize.Result { return r.tune(p, inputs[:1]) })
+}
+
 func (r *rig) check(file string, rewrite func(*process.Process, []string) *optimize.Result) {
 	data, err := os.ReadFile(file)
 	r.must(err)

@@ -35,7 +35,7 @@ func TestDifferential(t *testing.T) {
 			for j := range inputs {
 				inputs[j] = g.message()
 			}
-			result := g.rewrite(r, written)
+			result := g.rewrite(r, written, inputs)
 			for _, n := range result.Notes {
 				if !n.Declined {
 					fired[n.Pass]++
@@ -49,19 +49,26 @@ func TestDifferential(t *testing.T) {
 	for _, pass := range slices.Sorted(maps.Keys(fired)) {
 		t.Logf("%s fired %d times", pass, fired[pass])
 	}
-	for _, pass := range optimize.Passes() {
+	for _, pass := range append(optimize.Passes(), "switch-order", "lane-order") {
 		if fired[pass] == 0 {
 			t.Errorf("%s never fired", pass)
 		}
 	}
 }
 
-func (g generator) rewrite(r *rig, p *process.Process) *optimize.Result {
+func (g generator) rewrite(r *rig, p *process.Process, inputs []string) *optimize.Result {
 	o := optimize.Options{Read: r.set.Source}
 	if g.oneIn(2) {
 		o.Skip = slices.DeleteFunc(optimize.Passes(), func(string) bool { return !g.oneIn(3) })
 	}
-	return optimize.Rules(p, o)
+	result := optimize.Rules(p, o)
+	if g.oneIn(3) {
+		return result
+	}
+	// The plan is tuned for one or two of the messages, and then meets all.
+	tuned := r.tune(result.Process, inputs[:1+g.IntN(2)])
+	tuned.Notes = append(result.Notes, tuned.Notes...)
+	return tuned
 }
 
 // difference shows the first input whose results differ.

@@ -175,7 +175,9 @@ func (g generator) writing(w where) string {
 
 func (g generator) compound(w where) string {
 	switch g.IntN(12) {
-	case 0, 1, 2, 3:
+	case 0:
+		return g.table()
+	case 1, 2, 3:
 		operand := g.operand()
 		paths := g.several(1, 4, ", ", func() string {
 			return `{when: "` + g.condition(operand) + `", steps: ` + g.pick(g.steps(w), "["+g.send()+"]") + "}"
@@ -198,6 +200,20 @@ func (g generator) compound(w where) string {
 	w.fault = true
 	return "{scope: {steps: " + body + g.pick("", ", rollback: false") + g.pick("", "", ", compensate: ["+g.send()+"]") +
 		", catch: [{" + g.pick("", "", "signal: invalid, ") + "steps: " + g.steps(w) + "}]}}"
+}
+
+// table is a switch that mostly compares one operand with different values.
+func (g generator) table() string {
+	operand, literals := g.operand(), strings.Fields(g.pick("1 2 3 2.5 4 5", "'a' 'b' '1' '2' '' 'word'"))
+	var paths []string
+	for _, i := range g.Perm(len(literals)) {
+		when := operand + " = " + literals[i]
+		if g.oneIn(8) {
+			when = g.pick(g.comparison(operand), when+" and "+g.comparison(g.operand()), "not("+operand+" != "+literals[i]+")")
+		}
+		paths = append(paths, `{when: "`+when+`", steps: [`+g.send()+"]}")
+	}
+	return "{switch: [" + strings.Join(paths, ", ") + g.pick("", ", {otherwise: ["+g.send()+"]}") + "]}"
 }
 
 // fork mostly begins its lanes alike.
@@ -225,6 +241,9 @@ func (g generator) process(calls []string, called bool) string {
 	text := fmt.Sprintf("settings: {s: %d}\nvariables: {a: , b: , c: , d: }\nsteps:\n", g.IntN(3))
 	if g.oneIn(2) {
 		text += "  - {assign: {$a: $msg, $b/m/x: 1}}\n"
+	}
+	if g.oneIn(6) {
+		text += "  - " + g.table() + "\n"
 	}
 	text += g.several(1, 5, "", func() string { return "  - " + g.step(w) + "\n" })
 	if called {

@@ -72,7 +72,7 @@ func testOf(e *process.Expr, x *ir.Compare) *test {
 		if literal, ok = x.Left.(*ir.Literal); !ok {
 			return nil
 		}
-		t.operand, t.op = x.Right, [...]atom.Cmp{atom.Eq, atom.Ne, atom.Gt, atom.Ge, atom.Lt, atom.Le}[x.Op]
+		t.operand, t.op = x.Right, x.Op.Swap()
 	}
 	switch v := literal.Value; {
 	case !t.single && (x.Rules != ir.General1 || !t.operand.Facts().Type.OnlyNodes()):
@@ -179,24 +179,24 @@ func samples(tests []claim) []sample {
 	return all
 }
 
-// operands returns the tests in f whose operand may have several nodes.
-func (f *formula) operands() (tests []*test) {
-	if f.test != nil && !f.test.single {
+// tests returns the comparisons with a literal that f is made of.
+func (f *formula) tests() (all []*test) {
+	if f.test != nil {
 		return []*test{f.test}
 	}
 	if f.not != nil {
-		return f.not.operands()
+		return f.not.tests()
 	}
 	for _, part := range f.both {
-		tests = append(tests, part.operands()...)
+		all = append(all, part.tests()...)
 	}
-	return tests
+	return all
 }
 
 // keysOf returns the keys of the operands that may have several nodes.
-func keysOf(formulas ...*formula) (keys process.Names) {
-	for _, f := range formulas {
-		for _, t := range f.operands() {
+func keysOf(f *formula) (keys process.Names) {
+	for _, t := range f.tests() {
+		if !t.single {
 			keys = keys.With(t.key)
 		}
 	}

@@ -61,6 +61,12 @@ func rules() []pass {
 	}
 }
 
+// The passes that go by what the monitor has seen.
+const (
+	passSwitchOrder = "switch-order"
+	passLaneOrder   = "lane-order"
+)
+
 // Passes names the rule passes.
 func Passes() (names []string) {
 	for _, p := range rules() {

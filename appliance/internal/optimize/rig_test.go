@@ -14,6 +14,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/sluice/sluice/appliance/internal/adapter/all"
+	"github.com/sluice/sluice/appliance/internal/monitor"
+	"github.com/sluice/sluice/appliance/internal/optimize"
 	"github.com/sluice/sluice/appliance/internal/plan"
 	"github.com/sluice/sluice/appliance/internal/plan/rehearsal"
 	"github.com/sluice/sluice/appliance/internal/process"
@@ -126,4 +128,15 @@ func (r *rig) play(next func() *plan.Plan, inputs []string) string {
 func (r *rig) run(p *process.Process, inputs []string) string {
 	compiled := r.compile(p)
 	return r.play(func() *plan.Plan { return compiled }, inputs)
+}
+
+// tune returns what the workload passes make of a process that gets these inputs over and over.
+func (r *rig) tune(p *process.Process, inputs []string) *optimize.Result {
+	tuner := optimize.NewTuner(r.Context(), r.set, r.compile(p), zerolog.Nop())
+	if tuner == nil {
+		return &optimize.Result{Process: p, Notes: optimize.Blocked(p)}
+	}
+	r.play(tuner.Next, slices.Repeat(inputs, monitor.Eager/len(inputs)))
+	tuner.Analyze(r.Context())
+	return tuner.Result()
 }

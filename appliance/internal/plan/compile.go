@@ -23,10 +23,11 @@ type routine struct {
 
 // compiler makes one plan.
 type compiler struct {
-	ctx  context.Context
-	d    *site.Decoder
-	set  *Set
-	plan *Plan
+	ctx   context.Context
+	d     *site.Decoder
+	set   *Set
+	plan  *Plan
+	meter Meter
 
 	routine     *routine
 	subroutines map[*process.Process]*routine

@@ -30,11 +30,19 @@ func (c *compiler) choice(s *process.Switch) op {
 		when *expr
 		run  op
 	}
-	var paths []path
-	for _, p := range s.Paths {
-		paths = append(paths, path{c.expr(p.When), c.block(p.Steps)})
+	var written, ordered []path
+	for i, p := range s.Paths {
+		written = append(written, path{c.expr(p.When), c.metered(s, i, c.block(p.Steps))})
 	}
+	for _, i := range s.Order {
+		ordered = append(ordered, written[i])
+	}
+	single, none := c.slotsOf(s.Single), c.metered(s, len(s.Paths), func(*frame) flow { return next })
 	return func(f *frame) flow {
+		paths := written
+		if ordered != nil && !slices.ContainsFunc(single, func(slot int) bool { return len(f.slots[slot].items) > 1 }) {
+			paths = ordered
+		}
 		for _, p := range paths {
 			if p.when == nil {
 				return p.run(f)
@@ -45,7 +53,7 @@ func (c *compiler) choice(s *process.Switch) op {
 				return p.run(f)
 			}
 		}
-		return next
+		return none(f)
 	}
 }
 

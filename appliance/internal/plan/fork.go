@@ -28,8 +28,8 @@ func (c *compiler) fork(s *process.Fork) op {
 	k := new(fork)
 	for i, l := range s.Lanes {
 		facts := process.FactsOf(l.Steps...)
-		inline := l.Inline || isLight(l.Steps)
-		k.lanes = append(k.lanes, lane{c.block(l.Steps), c.slotsOf(facts.Reads.With(facts.Writes...)), c.slotsOf(facts.Writes), inline})
+		inline := l.Inline || IsLight(l.Steps)
+		k.lanes = append(k.lanes, lane{c.metered(s, i, c.block(l.Steps)), c.slotsOf(facts.Reads.With(facts.Writes...)), c.slotsOf(facts.Writes), inline})
 		k.order, k.durable = append(k.order, i), k.durable || facts.Durable
 		if !inline {
 			k.apart++
@@ -43,13 +43,17 @@ func (c *compiler) fork(s *process.Fork) op {
 	return k.sideBySide
 }
 
-// isLight reports whether steps neither wait nor do real work, so that nobody
+// IsLight reports whether steps neither wait nor do real work, so that nobody
 // could tell whether they ran beside others.
-func isLight(steps []process.Step) bool {
+func IsLight(steps []process.Step) bool {
 	for step := range process.Reachable(steps) {
 		switch s := step.(type) {
 		case *process.Translate:
 			if !s.Skip {
+				return false
+			}
+		case *process.Validate:
+			if s.Schema != "" {
 				return false
 			}
 		case *process.Send, *process.Assign, *process.Filter, *process.Switch, *process.Log, *process.Reply, *process.Signal, *process.Stop:

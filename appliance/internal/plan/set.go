@@ -149,11 +149,16 @@ func (s *Set) open(ctx context.Context, d *site.Decoder, p *process.Process) {
 // rewritten copy of one. The tree must not change afterwards, and the plan
 // lasts as long as the Set.
 func (s *Set) Compile(ctx context.Context, d *site.Decoder, p *process.Process) *Plan {
+	return s.CompileMetered(ctx, d, p, nil)
+}
+
+// CompileMetered is Compile for a plan that reports to a meter, unless that is nil.
+func (s *Set) CompileMetered(ctx context.Context, d *site.Decoder, p *process.Process, meter Meter) *Plan {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	plan := &Plan{Process: p, options: &s.options, limits: &s.limits, device: s.site.Device, main: newRoutine(p, false), points: map[string]*point{}}
 	c := &compiler{
-		ctx: ctx, d: d, set: s, plan: plan, routine: plan.main,
+		ctx: ctx, d: d, set: s, plan: plan, meter: meter, routine: plan.main,
 		subroutines: map[*process.Process]*routine{}, settingsOf: map[*process.Settings]*message{},
 	}
 	for _, e := range p.Receives {

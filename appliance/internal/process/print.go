@@ -40,8 +40,12 @@ func BlockTitles(step Step) []string {
 			}
 		}
 	case *Fork:
-		for i := range s.Lanes {
-			titles[i] = fmt.Sprint("lane ", i+1)
+		for i, lane := range s.Lanes {
+			if titles[i] = fmt.Sprint("lane ", i+1); lane.Inline {
+				titles[i] += ", in line"
+			} else if lane.Rank > 0 {
+				titles[i] += fmt.Sprint(", started as number ", lane.Rank)
+			}
 		}
 	case *Scope:
 		for i, c := range s.Catches {
@@ -70,6 +74,11 @@ func Summary(step Step) string {
 			all[i] = s.Assignments[i].String()
 		}
 		detail = strings.Join(all, "; ")
+	case *Switch:
+		for _, i := range s.Order {
+			detail = words(cmp.Or(detail, "in the order"), fmt.Sprint(i+1))
+		}
+		detail = words(detail, prefixed("unless several nodes are in $", strings.Join(s.Single, " or $")))
 	case *Filter:
 		detail = s.When.String()
 	case *Log:

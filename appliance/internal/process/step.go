@@ -104,6 +104,10 @@ type (
 	Switch struct {
 		Header
 		Paths []Path
+		// Order, unless nil, is an order of testing Paths that chooses the same one
+		// whenever each variable in Single holds at most one node.
+		Order  []int
+		Single []string
 	}
 	// Fork runs its lanes side by side, each to its end. A lane sees the
 	// variables as they were at the fork. Sends keep the order of Lanes, and of

@@ -263,7 +263,7 @@ func cloneOne(step Step) Step {
 	case *Log:
 		return &Log{s.Header, s.Level, s.Text.clone()}
 	case *Switch:
-		return &Switch{s.Header, slices.Clone(s.Paths)}
+		return &Switch{s.Header, slices.Clone(s.Paths), s.Order, s.Single}
 	case *Fork:
 		return &Fork{s.Header, slices.Clone(s.Lanes)}
 	case *Scope:

@@ -1,0 +1,38 @@
+package monitor
+
+import (
+	"testing"
+	"time"
+)
+
+func TestMedianIgnoresOutliers(t *testing.T) {
+	var m Meter
+	for range 9 {
+		m.Record(10 * time.Microsecond)
+	}
+	m.Record(24 * time.Hour)
+	if r := m.Read(); r.Runs != 10 || r.Median < 5*time.Microsecond || r.Median > 20*time.Microsecond {
+		t.Errorf("got %+v", r)
+	}
+	if m.Reset(); m.Read() != (Reading{}) {
+		t.Errorf("got %+v after a reset", m.Read())
+	}
+}
+
+func TestSampleIsEvenOverCycles(t *testing.T) {
+	const want = 200
+	for cycle := 1; cycle <= 64; cycle++ {
+		var s Sampler
+		taken := make([]int, cycle)
+		for i := range 32 * want * cycle {
+			if s.Take() && i >= Eager {
+				taken[i%cycle]++
+			}
+		}
+		for phase, n := range taken {
+			if n < want*8/10 || n > want*12/10 {
+				t.Fatalf("message %d of a cycle of %d was taken %d times, want about %d", phase, cycle, n, want)
+			}
+		}
+	}
+}

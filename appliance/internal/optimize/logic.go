@@ -170,10 +170,9 @@ func (p *prover) consistent(claims []claim) bool {
 
 // samples has a value from each range that the tests can tell apart.
 func samples(tests []claim) []sample {
-	all := []sample{{math.NaN(), "?"}, {0, ""}}
+	all := []sample{{math.NaN(), "\xff"}, {0, ""}} // no literal has text that is not UTF-8
 	for _, c := range tests {
 		l := c.test.literal
-		all[0].text += l.text // longer than any, and so unlike all
 		all = append(all, l, sample{math.Nextafter(l.number, math.Inf(1)), l.text}, sample{math.Nextafter(l.number, math.Inf(-1)), l.text})
 	}
 	return all

@@ -15,7 +15,7 @@ DEMO    := firmware-config/demo
 build:
 	$(BUILD) -tags '$(TAGS)' -o bin/sluice ./cmd/sluice
 
-# Without the embedded broker, the cluster and SQL.
+# Without the embedded broker and SQL.
 slim:
 	$(BUILD) -tags slim -o bin/sluice-slim ./cmd/sluice
 

@@ -37,7 +37,7 @@ func (s scope) body(children []*element) ir.Expr {
 			parts = append(parts, s.bind(e, s.binding(e), func(s scope) ir.Expr { return s.body(children[i+1:]) }))
 			break
 		}
-		parts = append(parts, at(e.pos, s.instruction(e)))
+		s.guard(func() { parts = append(parts, at(e.pos, s.instruction(e))) }) // so that the next is checked too
 	}
 	return sequence(parts...)
 }

@@ -39,7 +39,7 @@ type compiler struct {
 
 // Check checks the stylesheet in the file name. module reads that and what it
 // imports, and data any other file that it names. The error joins one for each
-// declaration that is wrong.
+// declaration and instruction that is wrong.
 func Check(name string, module, data Reader) (*Sheet, error) {
 	c := &compiler{
 		Sheet: &Sheet{

@@ -41,7 +41,7 @@ type inherited struct {
 	preserve, expandText bool
 }
 
-// fail abandons the declaration that e belongs to; see compiler.guard.
+// fail abandons the instruction or declaration that e belongs to; see compiler.guard.
 func (e *element) fail(format string, args ...any) {
 	panic(diag.Errorf(e.pos, format, args...))
 }

@@ -1,6 +1,7 @@
 package xpath
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -95,6 +96,7 @@ func (p *parser) builtin(s *signature, args []ir.Expr) ir.Expr {
 		}
 		args = append(args, item)
 	}
+	args = p.collated(s, args)
 	for i, arg := range args {
 		what := fmt.Sprintf("argument %d of %s()", i+1, s.name)
 		args[i] = p.argument(arg, s.params[min(i, len(s.params)-1)], what)
@@ -226,6 +228,8 @@ func (p *parser) reduce(name string, args []ir.Expr) ir.Expr {
 		return Convert(ir.ToFirst, args[0])
 	case "trace":
 		return args[0]
+	case "default-collation":
+		return literal(atom.NewString(cmp.Or(p.collation, lib.Codepoint)))
 	case "static-base-uri":
 		if p.env.BaseURI == "" {
 			return sequence()

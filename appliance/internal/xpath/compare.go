@@ -58,6 +58,9 @@ func (c checker) compareGeneral(op atom.Cmp, left, right ir.Expr) ir.Expr {
 		return compare1(op, left, right)
 	}
 	left, right = c.asWritten(left), c.asWritten(right)
+	if c.collation != "" && !isNumber(left) && !isNumber(right) {
+		return c.compareCollated(op, false, Convert(ir.ToAtoms, left), Convert(ir.ToAtoms, right))
+	}
 	if e := compareStrings(op, left, right); e != nil {
 		return e
 	}
@@ -77,6 +80,9 @@ func (c checker) compareValues(op atom.Cmp, left, right ir.Expr, what string) ir
 		left, right = c.asWritten(left), c.asWritten(right)
 	}
 	left, right = checker{}.oneAtom(left, what), checker{}.oneAtom(right, what)
+	if c.collation != "" && !isNumber(left) && !isNumber(right) {
+		return c.compareCollated(op, true, left, right)
+	}
 	if isOne(left) && isOne(right) && isTextual(left) && isTextual(right) {
 		return singles(op, ir.ToString, left, right)
 	}

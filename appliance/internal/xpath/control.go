@@ -7,7 +7,11 @@ import (
 
 // checker holds the typing rules that differ between the versions. The rules
 // that do not are plain functions. Each makes one construct from checked operands.
-type checker struct{ v1 bool }
+type checker struct {
+	v1 bool
+	// collation is the default one, or "" for code points.
+	collation string
+}
 
 var (
 	booleanType = ir.Type{Card: ir.One, Atom: atom.Boolean, Exact: true}

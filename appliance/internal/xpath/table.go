@@ -98,7 +98,7 @@ matches(text, string, [string) boolean
 replace(text, string, string, [string) string
 tokenize(text) string* = tokenize(normalize-space($a), ' ')
 tokenize(text, string, [string) string*
-default-collation() string = 'http://www.w3.org/2005/xpath-functions/collation/codepoint'
+default-collation() string
 encode-for-uri(text) string
 iri-to-uri(text) string
 escape-html-uri(text) string
@@ -214,6 +214,8 @@ date:format-date(str, str) string
 date:parse-date(str, str) string
 
 op:lang(string?, string) boolean
+op:compare(any*, any*, string, integer, boolean) boolean?
+op:keyed(any*, string) any*
 op:base-uri(text, string*) anyURI?
 op:resolve-QName(string, string*, string*) QName
 `

@@ -48,6 +48,8 @@ type Env struct {
 	// node, and ir.Empty for no context item.
 	Context ir.Type
 	BaseURI string
+	// Collation is the URI of the default collation, or "" for code points.
+	Collation string
 	// VariableNames and FunctionNames list the host's names, to suggest for a typo.
 	VariableNames func() []string
 	FunctionNames []string
@@ -120,7 +122,7 @@ func parse[T any](src string, env *Env, rule func(*parser) T) (result T, err err
 			panic(r)
 		}
 	}()
-	p := &parser{src: src, env: env, checker: checker{v1: env.Version == V1}, focus: env.Context}
+	p := &parser{src: src, env: env, checker: checker{v1: env.Version == V1, collation: env.Collation}, focus: env.Context}
 	if p.focus.Card != ir.Zero {
 		if p.focus.Card == 0 {
 			p.focus = ir.SingleNode(ir.AnyKind)

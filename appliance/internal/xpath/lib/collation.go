@@ -164,6 +164,15 @@ func searchFunctions() map[string]body {
 			}
 			return c.text(s[at.to:])
 		}),
+		"op:compare": compareCollated,
+		"op:keyed": func(_ *Context, a arguments) (values, error) {
+			collator, err := a.collation(1)
+			keyed := make(values, len(a[0]))
+			for i, v := range a[0] {
+				keyed[i] = collator.Keyed(v)
+			}
+			return keyed, err
+		},
 		"compare": func(c *Context, a arguments) (values, error) {
 			collator, err := a.collation(2)
 			if err != nil || !a.has(0) || !a.has(1) {
@@ -193,4 +202,38 @@ func search(index func(s, part string) int, atEnd bool, result func(c *Context, 
 		}
 		return result(c, s, at)
 	}
+}
+
+// compareCollated compares two sequences in a collation. Its last arguments are the
+// atom.Cmp, and whether this is a comparison of values.
+func compareCollated(c *Context, a arguments) (values, error) {
+	collator, err := a.collation(2)
+	op, ofValues := atom.Cmp(a[3][0].Int()), a[4][0].Bool()
+	if err != nil || ofValues && (!a.has(0) || !a.has(1)) {
+		return nil, err
+	}
+	for _, left := range a[0] {
+		for _, y := range a[1] {
+			x := left
+			if err := c.charge(16 * int64(1+len(x.Text)+len(y.Text))); err != nil {
+				return nil, err
+			}
+			if x.Type.IsText() && y.Type.IsText() {
+				x, y = atom.NewString(collator.Keyed(x).Text), atom.NewString(collator.Keyed(y).Text)
+			}
+			var holds bool
+			if ofValues {
+				holds, err = atom.Compare(op, x, y)
+			} else {
+				holds, err = atom.CompareGeneral(op, x, y, false)
+			}
+			if err != nil {
+				return nil, err
+			}
+			if holds {
+				return c.boolean(true)
+			}
+		}
+	}
+	return c.boolean(false)
 }

@@ -93,6 +93,7 @@ func (k marker) append(out []byte, m atom.Moment) []byte {
 	case k.letter == 'f':
 		return k.appendFraction(out, m.Clock.Nanosecond())
 	case k.letter == 'P' && k.most > 0 && k.most < len("a.m."):
+		k.least = min(k.least, len("am")) // which is never padded
 		return k.appendName(out, []string{"Am", "Pm"}[m.Clock.Hour()/12])
 	case k.letter == 'P':
 		return k.appendName(out, []string{"A.M.", "P.M."}[m.Clock.Hour()/12])

@@ -179,10 +179,16 @@ func (c *compiler) checkSets() {
 
 func (c *compiler) declareKey(d declaration) func() {
 	name := d.qname(d.need("name"))
-	key := c.keys[name]
+	key, collation := c.keys[name], d.collation
+	if uri, ok := d.attr("collation"); ok {
+		collation = d.firstCollation(uri)
+	}
 	if key == nil {
-		key = &Key{}
+		key = &Key{collation: collation}
 		c.keys[name] = key
+	}
+	if key.collation != collation {
+		d.fail("the declarations of the key %q differ in their collations", name.Local)
 	}
 	key.Text = key.Text || d.version1()
 	return func() {
@@ -190,7 +196,8 @@ func (c *compiler) declareKey(d declaration) func() {
 		if d.children == nil {
 			d.need("use")
 		}
-		key.Parts = append(key.Parts, KeyPart{*s.pattern(d.element, "match"), at(d.pos, toAtoms(s.valueOrBody(d.element, "use")))})
+		use := xpath.Keyed(toAtoms(s.valueOrBody(d.element, "use")), collation)
+		key.Parts = append(key.Parts, KeyPart{*s.pattern(d.element, "match"), at(d.pos, use)})
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/xpath"
 	"github.com/sluice/sluice/appliance/internal/xpath/ir"
+	"github.com/sluice/sluice/appliance/internal/xpath/lib"
 )
 
 // Namespace is XSLT's own.
@@ -37,6 +38,7 @@ type inherited struct {
 	version              float64
 	excluded, extensions []string // namespaces
 	defaultNS            string
+	collation            string // the default, or "" for code points
 	defaultMode          ir.QName
 	preserve, expandText bool
 }
@@ -165,6 +167,22 @@ func (e *element) namespaces(prefixes string) (uris []string) {
 	return uris
 }
 
+// firstCollation returns the first of some collations that we have, or "" if that
+// is the order of code points.
+func (e *element) firstCollation(uris string) string {
+	for uri := range strings.FieldsSeq(uris) {
+		switch collator, err := lib.Collation(uri, "", ""); {
+		case err != nil:
+		case collator == nil:
+			return ""
+		default:
+			return uri
+		}
+	}
+	e.fail("no collation %q", uris)
+	return ""
+}
+
 // inherit applies the attributes that hold for all within the element.
 func (e *element) inherit() {
 	if v, ok := e.standard("version"); ok && !e.is("output") {
@@ -189,8 +207,8 @@ func (e *element) inherit() {
 	if v, ok := e.standard("expand-text"); ok {
 		e.expandText = slices.Contains([]string{"yes", "true", "1"}, strings.TrimSpace(v))
 	}
-	if v, ok := e.standard("default-collation"); ok && !strings.Contains(v, "/collation/codepoint") {
-		e.fail("default-collation is not supported; name the collation where it is needed")
+	if v, ok := e.standard("default-collation"); ok {
+		e.collation = e.firstCollation(v)
 	}
 	if v, ok := e.lookup(doc.XMLNamespace, "space"); ok {
 		e.preserve = v == "preserve"

@@ -60,6 +60,9 @@ func (s scope) sortKeys(sorts []*element, inner scope) (keys []SortKey, uses ir.
 			if option == "data-type" && e.version == 1 {
 				otherwise = "text"
 			}
+			if option == "collation" && !e.has("lang") && !e.has("case-order") {
+				otherwise = e.collation
+			}
 			key.Options[i] = s.templateOr(e, option, otherwise)
 		}
 		keys, uses = append(keys, key), uses|refocused(key.Select)|facts(ir.Type{}, key.Options[:]...).Uses
@@ -104,8 +107,8 @@ func (s scope) forEachGroup(e *element) ir.Expr {
 		g.Select = toNodes(g.Select)
 		g.Starts, g.Ends = s.optionalPattern(e, "group-starting-with"), s.optionalPattern(e, "group-ending-with")
 	}
-	if e.has("collation") {
-		g.Collation = s.templateOr(e, "collation", "")
+	if e.has("collation") || e.collation != "" {
+		g.Collation = s.templateOr(e, "collation", e.collation)
 	}
 	inner.group = typeOf(g.Select)
 	inner.group.Card = ir.Star

@@ -214,7 +214,8 @@ func (s *site) key(args []ir.Expr) ir.Expr {
 		top = xpath.Coerce(args[2], oneNode, "argument 3 of key()", xpath.V2)
 	}
 	lookup := func(k *Key) ir.Expr {
-		return &Lookup{Info: using(facts(sortedNodes(ir.AnyKind), values, top), ir.UsesHost), Key: k, Values: values, Top: top, Below: len(args) == 3}
+		info := using(facts(sortedNodes(ir.AnyKind), values, top), ir.UsesHost)
+		return &Lookup{Info: info, Key: k, Values: xpath.Keyed(values, k.collation), Top: top, Below: len(args) == 3}
 	}
 	if written, ok := Fixed(args[0]); ok {
 		if k := s.keys[s.qname(written)]; k != nil {

@@ -83,6 +83,7 @@ func suggest[V any](name string, known map[ir.QName]V) string {
 func (e *element) env() *xpath.Env {
 	return &xpath.Env{
 		Version: e.xpathVersion(), Namespace: e.scope.Lookup, DefaultElementNS: e.defaultNS, BaseURI: e.base, Context: anyItem,
+		Collation: e.collation,
 	}
 }
 

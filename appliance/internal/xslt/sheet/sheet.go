@@ -128,6 +128,8 @@ type Key struct {
 	Parts []KeyPart
 	// Text is set for XSLT 1.0, where every value counts as its string.
 	Text bool
+	// collation has been applied to each Use, and to the Values of each Lookup.
+	collation string
 }
 
 // KeyPart files the nodes that match under the atomic values of Use.

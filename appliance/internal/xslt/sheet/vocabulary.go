@@ -35,7 +35,7 @@ var vocabulary = map[string]string{
 	"if":                     "test",
 	"import":                 "href",
 	"include":                "href",
-	"key":                    "name match use",
+	"key":                    "name match use collation",
 	"matching-substring":     "",
 	"message":                "select terminate error-code",
 	"mode":                   "name on-no-match on-multiple-match warning-on-no-match warning-on-multiple-match visibility streamable",

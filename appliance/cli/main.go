@@ -40,6 +40,7 @@ type app struct {
 
 	started   bool // the command line was accepted
 	stdinRead bool
+	gcPercent int // see collectFor
 }
 
 // Main runs the command that args name and returns the exit code.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 	"sync"
 
@@ -92,9 +91,8 @@ func (a *app) translate(ctx context.Context, file, input string, in translate.In
 		}
 		out, in.Data = in.Data[:0], nil // the tree has its own copy, so a large result can lie there
 	}
-	const largeInput, thriftyGC = 8 << 20, 10
-	if cap(out) > largeInput { // the heap is a few large arrays without pointers, so collecting is cheap
-		debug.SetGCPercent(thriftyGC)
+	if cap(out) > largeInput {
+		a.collectFor(cap(out))
 	}
 	if out, err = t.Bytes(ctx, out, in); err != nil {
 		return err

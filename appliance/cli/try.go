@@ -92,6 +92,7 @@ func (a *app) try(ctx context.Context, dir, name string, inputs []string, f *try
 	if err != nil {
 		return err
 	}
+	a.collectFor(0)
 	var d site.Decoder
 	declared := node.SiteOptions()
 	s := site.Load(&d, dir, declared)
@@ -147,6 +148,7 @@ func (a *app) feed(ctx context.Context, stage *rehearsal.Stage, p *tryPrinter, i
 		if in.Body, err = a.readInput(in.Body, name, cmp.Or(p.site.Limits.Size, doc.DefaultSize)); err != nil {
 			return err
 		}
+		a.collectFor(len(in.Body))
 		in.Meta, p.input = meta, inputName(name)
 		if in.Meta.ID, in.Meta.Time = "try-"+strconv.Itoa(i+1), time.Now(); name != "-" {
 			in.Meta.File = filepath.Base(name)

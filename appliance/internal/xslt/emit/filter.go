@@ -18,7 +18,7 @@ func isNumber(e ir.Expr) bool {
 // isTest reports whether a predicate can never be a number.
 func isTest(predicate ir.Expr) bool {
 	t := typeOf(predicate)
-	return onlyNodes(t) || t.Atom <= atom.Boolean
+	return t.OnlyNodes() || t.Atom <= atom.Boolean
 }
 
 // countsItems reports whether a predicate depends on an item's position.

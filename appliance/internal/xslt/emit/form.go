@@ -69,8 +69,6 @@ func node(c *asm.Code) value { return nodeOf(c, ir.AnyKind) }
 
 func typeOf(e ir.Expr) ir.Type { return e.Facts().Type }
 
-func onlyNodes(t ir.Type) bool { return t.Atom == atom.None }
-
 func atMostOne(t ir.Type) bool { return t.Card&ir.Many == 0 }
 
 func oneOf(t ir.Type) ir.Type {
@@ -179,7 +177,7 @@ func (g gen) textOf(v value, version1 bool) *asm.Code {
 		return g.call("IntText", v.code)
 	case v.form == doubleForm && version1:
 		return g.call("NumberText", v.code)
-	case onlyNodes(v.typ):
+	case v.typ.OnlyNodes():
 		return g.call("Node.Value", v.code)
 	case version1:
 		return g.call("Item.Text1", v.code)
@@ -194,7 +192,7 @@ func (g gen) numberOf(v value) *asm.Code {
 		return g.as(v, doubleForm)
 	case v.form == boolForm:
 		return asm.ToFloat.Of(v.code)
-	case v.form == textForm, onlyNodes(v.typ):
+	case v.form == textForm, v.typ.OnlyNodes():
 		return g.call("Str.Number", g.textOf(v, true))
 	}
 	return g.call("Item.Number", v.code)
@@ -205,7 +203,7 @@ func (g gen) atomOf(v value) value {
 	switch {
 	case v.typ.Kinds == 0:
 		return v
-	case onlyNodes(v.typ) && v.typ.Kinds&ir.KindsOf(doc.Comment, doc.Instruction, doc.Namespace) == 0:
+	case v.typ.OnlyNodes() && v.typ.Kinds&ir.KindsOf(doc.Comment, doc.Instruction, doc.Namespace) == 0:
 		return value{g.call("Node.Value", v.code), textForm, ir.Single(atom.Untyped)}
 	}
 	return value{g.call("Item.Atom", v.code), itemForm, ir.Type{Card: ir.One, Atom: atom.Any}}
@@ -213,7 +211,7 @@ func (g gen) atomOf(v value) value {
 
 // asNode fails unless an item is a node.
 func (g gen) asNode(v value) value {
-	if onlyNodes(v.typ) {
+	if v.typ.OnlyNodes() {
 		return v
 	}
 	return nodeOf(g.call("Item.Node", g.as(v, itemForm)), ir.AnyKind)

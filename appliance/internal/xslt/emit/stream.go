@@ -187,7 +187,7 @@ func (g gen) gather(e ir.Expr) value {
 			return items(g.capture("Capture.Items", g.push(e)))
 		}
 		if !flowsInOrder(e) {
-			return items(g.call("Seq.Sorted", g.list(g.path(e, !onlyNodes(t)))))
+			return items(g.call("Seq.Sorted", g.list(g.path(e, !t.OnlyNodes()))))
 		}
 	}
 	if t := typeOf(e); atMostOne(t) {
@@ -213,7 +213,7 @@ func (g gen) head(e ir.Expr) value {
 	if s := g.loop(e, true); s != nil {
 		return value{g.firstOf(s, itemForm), itemForm, t}
 	}
-	if flowsInOrder(e) || !onlyNodes(t) {
+	if flowsInOrder(e) || !t.OnlyNodes() {
 		return g.first(g.value(e))
 	}
 	// The first node has the least address. One less than none is the greatest.

@@ -22,7 +22,7 @@ func subtypes(t atom.Type) *asm.Code {
 // isOf tests an item against the item type of t.
 func (g gen) isOf(v value, t ir.SeqType) *asm.Code {
 	passes := asm.Bool(false)
-	if t.Atom != atom.None && !onlyNodes(v.typ) {
+	if t.Atom != atom.None && !v.typ.OnlyNodes() {
 		if v.typ.Kinds == 0 && (v.typ.Exact || v.typ.Atom.Is(t.Atom)) {
 			return asm.Bool(v.typ.Atom.Is(t.Atom))
 		}
@@ -30,7 +30,7 @@ func (g gen) isOf(v value, t ir.SeqType) *asm.Code {
 	}
 	if t.Node != nil && v.typ.Kinds != 0 {
 		isNode := asm.Bool(true)
-		if !onlyNodes(v.typ) {
+		if !v.typ.OnlyNodes() {
 			isNode = g.call("Item.IsNode", v.code)
 		}
 		passes = asm.Either(passes, asm.Both(isNode, g.test(*t.Node, v.code, v.typ.Kinds)))

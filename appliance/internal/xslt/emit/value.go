@@ -222,7 +222,7 @@ func (g gen) quantified(e *ir.Quantified) value {
 
 // truth compiles an expression to its effective boolean value.
 func (g gen) truth(e ir.Expr) *asm.Code {
-	if onlyNodes(typeOf(e)) {
+	if typeOf(e).OnlyNodes() {
 		return g.exists(e)
 	}
 	return g.truthOf(g.value(e))

@@ -131,11 +131,8 @@ func ParseName(lexical string, scope Scope) (doc.Name, error) {
 }
 
 func splitName(lexical string) (prefix, local string, err error) {
-	prefix, local, prefixed := strings.Cut(lexical, ":")
-	if !prefixed {
-		prefix, local = "", lexical
-	}
-	if !doc.IsNCName(local) || prefixed && !doc.IsNCName(prefix) {
+	prefix, local, ok := doc.SplitQName(lexical)
+	if !ok {
 		return "", "", fmt.Errorf("%q is not an XML name", lexical)
 	}
 	return prefix, local, nil

@@ -11,7 +11,6 @@ import (
 
 	"github.com/sluice/sluice/appliance/internal/diag"
 	"github.com/sluice/sluice/appliance/internal/logging"
-	"github.com/sluice/sluice/appliance/internal/node"
 	"github.com/sluice/sluice/appliance/internal/plan"
 	"github.com/sluice/sluice/appliance/internal/plan/rehearsal"
 	"github.com/sluice/sluice/appliance/internal/site"
@@ -32,7 +31,7 @@ func (a *app) checkCommand() *cobra.Command {
 
 func (a *app) check(ctx context.Context, dir string, strict bool) error {
 	var d site.Decoder
-	declared, processes := node.SiteOptions(), 0
+	declared, processes := siteOptions(), 0
 	s := site.Load(&d, dir, declared)
 	if s == nil {
 		// Without the connections, only the other files' syntax can be judged.

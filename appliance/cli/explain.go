@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/appliance/internal/logging"
-	"github.com/sluice/sluice/appliance/internal/node"
 	"github.com/sluice/sluice/appliance/internal/optimize"
 	"github.com/sluice/sluice/appliance/internal/plan"
 	"github.com/sluice/sluice/appliance/internal/site"
@@ -41,7 +40,7 @@ func (a *app) explainCommand() *cobra.Command {
 
 func explain(ctx context.Context, dir, name string) (*optimize.Explanation, error) {
 	var d site.Decoder
-	declared := node.SiteOptions()
+	declared := siteOptions()
 	s := site.Load(&d, dir, declared)
 	if s == nil {
 		return nil, d.Err()

@@ -36,7 +36,7 @@ loses a guaranteed message. SIGHUP reloads the processes while traffic flows.`,
 			signal.Ignore(syscall.SIGPIPE)
 
 			var d site.Decoder
-			options := node.SiteOptions()
+			options := siteOptions()
 			options.RequireEnv = true
 			s := site.Load(&d, args[0], options)
 			if err := d.Err(); err != nil {

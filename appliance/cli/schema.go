@@ -4,7 +4,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/appliance/internal/diag"
-	"github.com/sluice/sluice/appliance/internal/node"
 	"github.com/sluice/sluice/appliance/internal/plan/rehearsal"
 	"github.com/sluice/sluice/appliance/internal/process"
 	"github.com/sluice/sluice/appliance/internal/site"
@@ -18,8 +17,8 @@ type fileKind struct {
 
 func fileKinds() []fileKind {
 	return []fileKind{
-		{"site", site.ConfigFile, func() site.Spec { return site.Config(node.SiteOptions()) }},
-		{"process", "processes/*.yaml", func() site.Spec { return process.Spec(node.SiteOptions().Kinds) }},
+		{"site", site.ConfigFile, func() site.Spec { return site.Config(siteOptions()) }},
+		{"process", "processes/*.yaml", func() site.Spec { return process.Spec(siteOptions().Kinds) }},
 		{"test", "tests/*.yaml", rehearsal.Spec},
 	}
 }

@@ -35,7 +35,7 @@ func (a *app) steer(cmd *cobra.Command) *steering {
 func ask[A, R any](cmd *cobra.Command, dir string, op node.Op[A, R], args A) (result R, err error) {
 	// Only the store's folder matters, so the file may have other faults by now.
 	var d site.Decoder
-	s := site.Load(&d, dir, node.SiteOptions())
+	s := site.Load(&d, dir, siteOptions())
 	if s == nil {
 		return result, d.Err()
 	}

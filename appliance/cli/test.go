@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/appliance/internal/logging"
-	"github.com/sluice/sluice/appliance/internal/node"
 	"github.com/sluice/sluice/appliance/internal/plan/rehearsal"
 	"github.com/sluice/sluice/appliance/internal/site"
 )
@@ -31,7 +30,7 @@ func (a *app) testCommand() *cobra.Command {
 
 func (a *app) test(ctx context.Context, dir, only string, trace bool) error {
 	var d site.Decoder
-	declared := node.SiteOptions()
+	declared := siteOptions()
 	s := site.Load(&d, dir, declared)
 	if s == nil {
 		return d.Err()

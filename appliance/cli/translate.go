@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/appliance/internal/doc"
-	"github.com/sluice/sluice/appliance/internal/node"
 	"github.com/sluice/sluice/appliance/internal/sandbox"
 	"github.com/sluice/sluice/appliance/internal/site"
 	"github.com/sluice/sluice/appliance/internal/translate"
@@ -105,7 +104,7 @@ func (a *app) translate(ctx context.Context, file, input string, in translate.In
 // that reads, which is for check to report, the zero value means the defaults.
 func limitsAround(file string) site.Limits {
 	if dir, inSite := translate.Confines(file); inSite {
-		if s := site.Load(&site.Decoder{}, dir, node.SiteOptions()); s != nil {
+		if s := site.Load(&site.Decoder{}, dir, siteOptions()); s != nil {
 			return s.Limits
 		}
 	}

@@ -20,7 +20,6 @@ import (
 
 	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/logging"
-	"github.com/sluice/sluice/appliance/internal/node"
 	"github.com/sluice/sluice/appliance/internal/optimize"
 	"github.com/sluice/sluice/appliance/internal/plan"
 	"github.com/sluice/sluice/appliance/internal/plan/rehearsal"
@@ -94,7 +93,7 @@ func (a *app) try(ctx context.Context, dir, name string, inputs []string, f *try
 	}
 	a.collectFor(0)
 	var d site.Decoder
-	declared := node.SiteOptions()
+	declared := siteOptions()
 	s := site.Load(&d, dir, declared)
 	if s == nil {
 		return d.Err()

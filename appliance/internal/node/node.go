@@ -40,9 +40,11 @@ type Node struct {
 	changing sync.Mutex
 	set      *plan.Set
 	stopped  bool
-	// mu guards the map, and is never held for long.
+	// mu guards these, and is never held for long.
 	mu        sync.Mutex
 	processes map[string]*running
+	services  []servable
+	probing   *probe
 	// burying keeps two commands from retrying the same dead letter.
 	burying sync.Mutex
 

@@ -27,8 +27,8 @@ type Response struct {
 // Transport takes a request to an appliance, and brings back the response.
 type Transport func(context.Context, Request) (Response, error)
 
-// Op is an operation that takes an A and gives an R. Each is a method of Node,
-// and this is how to call it from another process.
+// Op is an operation that takes an A and gives an R, and how to call it from
+// another process. It is a method of Node, or of a service around one.
 type Op[A, R any] struct {
 	name string
 	do   func(*Node, context.Context, A) (R, error)
@@ -37,6 +37,7 @@ type Op[A, R any] struct {
 // The operations.
 var (
 	OpStatus      = Op[Nothing, Status]{"status", (*Node).Status}
+	OpHealth      = Op[Nothing, Nothing]{"health", func(n *Node, ctx context.Context, _ Nothing) (Nothing, error) { return Nothing{}, n.Health(ctx) }}
 	OpSetPaused   = Op[Pausing, Pausing]{"process.pause", (*Node).SetPaused}
 	OpRules       = Op[Nothing, RuleList]{"rule.list", (*Node).Rules}
 	OpAddRule     = Op[dispatch.Rule, dispatch.Rule]{"rule.add", (*Node).AddRule}
@@ -57,9 +58,20 @@ type servable interface {
 
 func operations() []servable {
 	return []servable{
-		OpStatus, OpSetPaused, OpRules, OpAddRule, OpSetRule, OpRemoveRule,
+		OpStatus, OpHealth, OpSetPaused, OpRules, OpAddRule, OpSetRule, OpRemoveRule,
 		OpMessages, OpMessage, OpDeadLetters, OpDeadLetter, OpRetryDead, OpDropDead,
 	}
+}
+
+// NewOp declares an operation of a service, which the service then has to Handle.
+func NewOp[A, R any](name string) Op[A, R] { return Op[A, R]{name: name} }
+
+// Handle has a node serve the operation with do.
+func (op Op[A, R]) Handle(n *Node, do func(context.Context, A) (R, error)) {
+	op.do = func(_ *Node, ctx context.Context, args A) (R, error) { return do(ctx, args) }
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.services = append(n.services, op)
 }
 
 // Call performs the operation over a transport.
@@ -100,7 +112,10 @@ func (n *Node) Serve(ctx context.Context, request Request) Response {
 	if request.Version > protocolVersion {
 		return Response{Error: fmt.Sprintf("the request has version %d, and the running appliance knows up to %d", request.Version, protocolVersion)}
 	}
-	for _, op := range operations() {
+	n.mu.Lock()
+	known := append(operations(), n.services...)
+	n.mu.Unlock()
+	for _, op := range known {
 		if op.named(request.Op) {
 			result, err := op.serve(ctx, n, request.Args)
 			if err != nil {

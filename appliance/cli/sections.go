@@ -1,0 +1,13 @@
+package cli
+
+import (
+	"github.com/sluice/sluice/appliance/internal/node"
+	"github.com/sluice/sluice/appliance/internal/site"
+)
+
+// siteOptions says what a sluice.yaml may hold: the node's keys, and the
+// sections of the services around it.
+func siteOptions() site.Options {
+	o := node.SiteOptions()
+	return o
+}

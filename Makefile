@@ -10,7 +10,7 @@ ARGS    ?=
 CASES   ?= $(wildcard ../shared/cases)
 DEMO    := firmware-config/demo
 
-.PHONY: build slim ops test lint reference demo bench crashtest crashtest-short loadtest cross cross-test conformance clean
+.PHONY: build slim ops test lint reference demo bench bench-peers crashtest crashtest-short loadtest cross cross-test conformance clean
 
 build:
 	$(BUILD) -tags '$(TAGS)' -o bin/sluice ./cmd/sluice
@@ -44,6 +44,10 @@ demo: build
 
 bench: build
 	$(GO) run ./tools/bench -cases '$(CASES)' $(ARGS)
+
+# Races Node-RED, Bento and Telegraf, which it installs first; needs mosquitto and npm.
+bench-peers: build slim
+	$(GO) run ./tools/peers $(ARGS)
 
 conformance: build
 	$(GO) run ./tools/conformance -cases '$(CASES)' $(ARGS)

@@ -27,8 +27,11 @@ type Usage struct {
 }
 
 // Usage reads the appliance's figures. Those that cannot be read are 0.
-func (a *Appliance) Usage() Usage {
-	dir := "/proc/" + strconv.Itoa(a.cmd.Process.Pid)
+func (a *Appliance) Usage() Usage { return UsageOf(a.cmd.Process.Pid) }
+
+// UsageOf is Usage for any process.
+func UsageOf(pid int) Usage {
+	dir := "/proc/" + strconv.Itoa(pid)
 	fields := map[string]int64{}
 	for _, name := range []string{"/status", "/io"} {
 		text, _ := os.ReadFile(dir + name)

@@ -1,0 +1,2 @@
+input:
+  mqtt: {urls: ["tcp://@host@:@port@"], client_id: @id@, topics: [@id@/in], qos: 1, clean_session: false}

@@ -1,0 +1,4 @@
+input:
+  mqtt: {urls: ["tcp://@host@:@port@"], client_id: @id@, topics: [@id@/in], qos: 1, clean_session: false}
+buffer:
+  memory: {}

@@ -1,0 +1,3 @@
+device: @id@
+connections:
+  plant: {url: "mqtt://@host@:@port@"}

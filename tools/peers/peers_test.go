@@ -1,0 +1,82 @@
+package main
+
+import (
+	"bytes"
+	"encoding/xml"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+const demo = "../../firmware-config/demo"
+
+func TestOnlyTheRightOutputPasses(t *testing.T) {
+	jobs, err := loadJobs(demo)
+	expected, _ := os.ReadFile(demo + "/tests/data/expected.xml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	reading, order := jobs[0], jobs[1]
+	mapped := strings.Replace(string(expected), "4500017311", "0000000007", 1)
+	for _, c := range []struct {
+		job    *job
+		output string
+		right  bool
+	}{
+		{reading, `{"celsius":15.7,"sensor":"press-07","sequence":7}`, true},
+		{reading, `{"celsius":157,"sensor":"press-07","sequence":7}`, false},
+		{reading, `{"celsius":15.7,"sensor":"press-07","sequence":7,"quality":"good"}`, false},
+		{reading, `{"celsius":15.5,"sensor":"press-07","sequence":5}`, false}, // it should have been filtered
+		{reading, string(reading.input(7)), false},
+		{reading.relayed(), string(reading.input(7)), true},
+		{order, mapped, true},
+		{order, strings.Replace(mapped, "5478.10", "5478.1", 1), false},
+		{order.relayed(), string(order.input(7)), true},
+		{order.relayed(), string(order.input(7)[1:]), false},
+	} {
+		if n, ok := c.job.check([]byte(c.output)); ok != c.right || ok && n != 7 {
+			t.Errorf("%.80s: got %d, %v", c.output, n, ok)
+		}
+	}
+}
+
+func TestTheLedgerTellsLostFromFilteredAndRepeated(t *testing.T) {
+	l := &ledger{job: readingJob(), epoch: time.Now()}
+	for range 10 {
+		l.next()
+	}
+	for range 2 {
+		l.note([]byte(`{"celsius":15.7,"sensor":"press-07","sequence":7}`))
+	}
+	if latencies, missing := l.since(0); len(latencies) != 1 || missing != 8 || l.repeated != 1 || l.wrong != nil {
+		t.Errorf("%d came, %d are missing, %d repeated: %v", len(latencies), missing, l.repeated, l.wrong)
+	}
+	if l.note([]byte(`{"celsius":16.7,"sensor":"press-07","sequence":17}`)); l.wrong == nil {
+		t.Error("an output without an input passed")
+	}
+}
+
+func TestTargetsAreJudgedAgainstTheBestMode(t *testing.T) {
+	row := func(product, mode string, cpu time.Duration, rate float64) result {
+		return result{entrant: entrant{product: product, mode: mode}, job: "reading", cpu: cpu * time.Microsecond, rate: rate, ready: time.Millisecond}
+	}
+	results := []result{
+		row("relay", "", 20, 1000), row("sluice", "guaranteed", 60, 690), row("sluice", "volatile", 10, 2000),
+		row("bento", "direct", 200, 600), row("bento", "memory", 110, 500),
+	}
+	var missed []string
+	for _, target := range targets(results, 40e6, 25e6+1) {
+		if !target.met {
+			missed = append(missed, target.measured)
+		}
+	}
+	if want := []string{"1/1.8 of bento/memory", "69%", "25.0 MB"}; !slices.Equal(missed, want) {
+		t.Errorf("missed %q, want %q", missed, want)
+	}
+	svg := chart(results)
+	if err := xml.Unmarshal(svg, new(struct{})); err != nil || !bytes.Contains(svg, []byte(">60<")) || !bytes.Contains(svg, []byte(">110<")) {
+		t.Errorf("%v in\n%s", err, svg)
+	}
+}

@@ -16,7 +16,7 @@ import (
 type Message struct {
 	Body []byte
 	// Meta has what the source knows: Topic, File, Headers and Redelivered.
-	// The inbox fills in ID and Time.
+	// The inbox fills in ID and Time, unless there is an ID.
 	Meta plan.Meta
 	// Lossy says that the origin will never send this message again (QoS 0), so
 	// waiting for room is pointless: a full inbox drops and counts it.
@@ -88,6 +88,9 @@ type Combiner interface {
 	// their order, into the one that is stored and sent in their place.
 	Combine(sends []plan.Send) plan.Send
 }
+
+// Aborter is a Sender that can give up the sends in flight, and goes on working.
+type Aborter interface{ Abort() }
 
 // Invoker does request and reply. It is safe for concurrent use.
 type Invoker interface {

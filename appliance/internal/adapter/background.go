@@ -31,11 +31,12 @@ func (*Background) Ordered() bool { return false }
 // Send implements Sender.
 func (b *Background) Send(id string, s *plan.Send, done func(error)) {
 	b.mu.Lock()
-	open := b.ctx.Err() == nil
+	ctx := b.ctx
+	open := ctx.Err() == nil
 	if open {
 		b.running.Go(func() {
-			err := b.deliver(b.ctx, id, s)
-			if b.ctx.Err() == nil {
+			err := b.deliver(ctx, id, s)
+			if ctx.Err() == nil {
 				b.health.Report("", err)
 			}
 			done(err)
@@ -44,6 +45,16 @@ func (b *Background) Send(id string, s *plan.Send, done func(error)) {
 	b.mu.Unlock()
 	if !open {
 		done(ErrClosed)
+	}
+}
+
+// Abort implements Aborter.
+func (b *Background) Abort() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.ctx.Err() == nil {
+		b.cancel()
+		b.ctx, b.cancel = context.WithCancel(context.Background())
 	}
 }
 

@@ -54,6 +54,9 @@ type Env struct {
 	// Up, unless nil, is called when a sender's link has come back, so that the
 	// outbox need not sit out its pause. It must not block.
 	Up func()
+	// Memos, unless nil, keeps the sources' memos in place of files, so that
+	// another node can go on with them.
+	Memos Memos
 }
 
 // MaxSize is the size of the largest message, which limits.size sets.

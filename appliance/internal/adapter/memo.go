@@ -13,6 +13,13 @@ import (
 
 const memoVersion = 1
 
+// Memos keeps memos by name.
+type Memos interface {
+	// Load returns fs.ErrNotExist for a memo that was never saved.
+	Load(name string) ([]byte, error)
+	Save(name string, data []byte) error
+}
+
 // Memo is a small value that a source remembers across restarts, in a file of
 // its own beside the store. Losing one may repeat messages, but loses none.
 type Memo[T any] struct {
@@ -35,7 +42,7 @@ func NewMemo[T any](env Env, kind string, of ...string) Memo[T] {
 // Load returns the value last saved, or zero. A damaged file counts as none.
 func (m Memo[T]) Load() (T, error) {
 	var f memoFile[T]
-	data, err := os.ReadFile(m.path)
+	data, err := m.read()
 	if errors.Is(err, fs.ErrNotExist) {
 		return f.Value, nil
 	} else if err != nil {
@@ -52,6 +59,16 @@ func (m Memo[T]) Load() (T, error) {
 	return f.Value, nil
 }
 
+// read falls back on the file, which a node has from before it joined a cluster.
+func (m Memo[T]) read() ([]byte, error) {
+	if m.env.Memos != nil {
+		if data, err := m.env.Memos.Load(filepath.Base(m.path)); !errors.Is(err, fs.ErrNotExist) {
+			return data, err
+		}
+	}
+	return os.ReadFile(m.path)
+}
+
 // Save replaces the value, whole or not at all. A source must go on while the
 // disk is full, so a failure is only logged, and reported as false.
 func (m Memo[T]) Save(value T) bool {
@@ -66,6 +83,9 @@ func (m Memo[T]) write(value T) error {
 	data, err := json.Marshal(memoFile[T]{memoVersion, m.of, value})
 	if err != nil {
 		return err
+	}
+	if m.env.Memos != nil {
+		return m.env.Memos.Save(filepath.Base(m.path), data)
 	}
 	defer OnDisk()()
 	if err := os.MkdirAll(filepath.Dir(m.path), 0o700); err != nil {

@@ -144,6 +144,11 @@ func (d *Dispatcher) Invoke(ctx context.Context, request *plan.Send) (plan.Respo
 		return plan.Response{}, err
 	}
 	defer r.endInvoke(c, d.store.Now())
+	if r.lease != nil {
+		var done func()
+		ctx, done = r.underLease(ctx, c)
+		defer done()
+	}
 	return r.Invoker().Invoke(ctx, request)
 }
 

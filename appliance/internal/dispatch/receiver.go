@@ -57,7 +57,7 @@ func newReceiver(d *Dispatcher, info Receiver) *receiver {
 		info.Invoker = sync.OnceValue(info.Invoker)
 	}
 	r := &receiver{Receiver: info, d: d, wake: make(chan struct{}, 1), adopted: map[uint64]*attempt{}}
-	r.slots = slots{config: d.config, classes: map[iface]*class{}}
+	r.slots = slots{config: d.config, name: info.Name, classes: map[iface]*class{}}
 	return r
 }
 

@@ -181,6 +181,10 @@ func (d *Dispatcher) RemoveRule(ctx context.Context, which string) (Rule, error)
 // waits for the disk without the lock, so a full disk does not hide the rules.
 func (d *Dispatcher) saveAndUnlock(ctx context.Context, id string, rule *Rule) error {
 	d.applyRules()
+	if d.store == nil { // a draft
+		d.rulesMu.Unlock()
+		return nil
+	}
 	tx := d.store.Begin()
 	if rule == nil {
 		tx.Delete(d.ruleSet, id)

@@ -14,6 +14,8 @@ type iface struct{ namespace, name string }
 // limit is a counter that one or more interfaces share.
 type limit struct {
 	count, used int
+	allowed     int // this dispatcher's share of the count: all of it, except in a cluster
+	key         string
 	rule        string // its id, or "" for max_receivers
 }
 
@@ -22,15 +24,16 @@ type class struct {
 	iface
 	inFlight int
 	limits   []*limit
+	lease    Lease
 }
 
 func (c *class) free() bool {
 	for _, l := range c.limits {
-		if l.used >= l.count {
+		if l.used >= l.allowed {
 			return false
 		}
 	}
-	return true
+	return c.lease == nil || c.lease.Held()
 }
 
 func (c *class) take() { c.add(1) }
@@ -54,6 +57,9 @@ func (c *class) count() int {
 // slots are the limits of one receiver, shared by all processes.
 type slots struct {
 	config  Config
+	name    string
+	lease   Lease // nil, except in a cluster
+	shares  map[string]int
 	classes map[iface]*class
 	rules   []Rule // the enabled ones that name this receiver
 	byRule  []*limit
@@ -74,7 +80,7 @@ func (s *slots) class(send *plan.Send) *class {
 	name := iface{send.Namespace, send.Interface}
 	c := s.classes[name]
 	if c == nil {
-		c = &class{iface: name}
+		c = &class{iface: name, lease: s.lease}
 		s.classes[name] = c
 		s.bind(c)
 	}
@@ -92,7 +98,7 @@ func (s *slots) bind(c *class) {
 	switch {
 	case c.limits != nil || s.config.MaxReceivers == 0:
 	case s.config.PerInterface:
-		c.limits = []*limit{{count: s.config.MaxReceivers}}
+		c.limits = []*limit{s.newLimit(s.defaultKey(c.iface), s.config.MaxReceivers)}
 	default:
 		c.limits = []*limit{s.shared}
 	}
@@ -105,9 +111,10 @@ func (s *slots) bind(c *class) {
 // so a lower count drains and a higher one is free at once.
 func (s *slots) setRules(rules []Rule) {
 	s.rules, s.byRule = rules, nil
-	s.shared, s.widest = &limit{count: s.config.MaxReceivers}, s.config.MaxReceivers
+	s.shared, s.widest = s.newLimit(s.defaultKey(iface{}), s.config.MaxReceivers), s.config.MaxReceivers
 	for _, rule := range rules {
-		s.byRule = append(s.byRule, &limit{count: rule.Count, rule: rule.ID})
+		l := s.newLimit(rule.ID, rule.Count)
+		l.rule, s.byRule = rule.ID, append(s.byRule, l)
 		s.widest = max(s.widest, rule.Count)
 	}
 	for _, c := range s.classes {

@@ -102,7 +102,7 @@ func (s *Store) measureDisk() {
 		s.dropReserve()
 		free, _ = s.statDisk()
 	}
-	if size := min(total/8, maxReserve); r.reserved == 0 {
+	if size := min(total/8, maxReserve); r.reserved == 0 && s.badger != nil {
 		if free < needed+size {
 			needed += size
 		} else {

@@ -14,6 +14,9 @@ const (
 // Dropping its keys by prefix unlinks whole tables without reading them.
 func (s *Store) reclaim(quiet bool) {
 	c := &s.committer
+	if s.badger == nil {
+		c.garbage = 0 // a Backend sees to its own
+	}
 	if c.garbage < reclaimStep || !quiet && c.garbage < 8*reclaimStep {
 		return
 	}
@@ -21,7 +24,7 @@ func (s *Store) reclaim(quiet bool) {
 		s.closeSpools()
 	}
 	var tables int64
-	for _, level := range s.db.db.Levels() {
+	for _, level := range s.badger.db.Levels() {
 		tables += level.Size
 	}
 	allowed := s.room.used + s.room.used/2 + min(busySlack, s.room.quota/4)
@@ -32,11 +35,11 @@ func (s *Store) reclaim(quiet bool) {
 	if needed := quiet && s.room.low; !worth && !needed || !s.makeRoom(0) {
 		return
 	}
-	if err := s.db.drop(s.deadPrefixes()); err != nil {
+	if err := s.badger.drop(s.deadPrefixes()); err != nil {
 		s.opts.Log.Warn().Err(err).Msg("cannot give back the store's disk space")
 	}
 	c.resisted = 0
-	for _, level := range s.db.db.Levels() {
+	for _, level := range s.badger.db.Levels() {
 		c.resisted += level.Size
 	}
 	if c.resisted <= allowed {

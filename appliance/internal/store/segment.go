@@ -36,7 +36,7 @@ func (c *committer) planQueue(change *queueChange, now int64) {
 	if next.count == 0 {
 		next.bytes = 0 // the size of a damaged record is unknown
 	}
-	if change.spooled = nil; len(change.appended) > 0 && (change.bytes >= spoolBatch || next.bytes >= spoolBacklog) {
+	if change.spooled = nil; len(change.appended) > 0 && q.s.badger != nil && (change.bytes >= spoolBatch || next.bytes >= spoolBacklog) {
 		change.spooled = q.beginSpool(next.last + 1)
 	}
 	for rest := change.appended; len(rest) > 0; {
@@ -69,7 +69,7 @@ func (c *committer) planSegment(change *queueChange, records []Record, first uin
 	for i := range records {
 		r := &records[i]
 		r.Seq, r.segment, r.Time = first+uint64(i), seqs, now
-		if c.scratch = wire.Bytes(c.scratch, r.Head); len(r.Body) > segmentLimit {
+		if c.scratch = wire.Bytes(c.scratch, r.Head); len(r.Body) > segmentLimit && change.spooled != nil {
 			c.scratch, apart = wire.Uint(c.scratch, uint64(len(r.Body))), r.Body
 		} else {
 			c.scratch = wire.Bytes(c.scratch, r.Body)

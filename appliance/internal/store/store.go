@@ -4,9 +4,8 @@
 // so before the disk has synced. A transaction never fails: when the disk is
 // full or broken it waits.
 //
-// Triggers and the dispatcher ask little of it, so that another back end can
-// stand in: Tx (Append, Complete, Set, Delete), Queue (Attach, Take, Detach),
-// Space (Get, Scan) and Account (Admit).
+// All of it rests on ordered keys that are written in atomic batches, so a
+// Backend can take Badger's place, as one does in a cluster.
 package store
 
 import (
@@ -29,6 +28,9 @@ type Options struct {
 	// Quota bounds the stored bytes. At 0 it is half of the room on the disk.
 	Quota int64
 	Log   zerolog.Logger
+	// Backend, unless nil, holds everything but the note about suspects. The
+	// store closes it.
+	Backend Backend
 
 	// disk replaces statfs, and beforeWrite fails writes, in tests.
 	disk        func() (free, total int64)
@@ -38,7 +40,8 @@ type Options struct {
 // Store is an open store. It is safe for concurrent use.
 type Store struct {
 	opts    Options
-	db      *engine
+	db      keyValues
+	badger  *engine // db, unless there is a Backend
 	clock   clock
 	witness witness
 	tx      Tx
@@ -84,8 +87,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	if err := s.awaitDisk(ctx); err != nil {
 		return nil, err
 	}
-	var err error
-	if s.db, err = openEngine(o.Dir, o.Log); err != nil {
+	if err := s.openKeys(); err != nil {
 		return nil, err
 	}
 	if err := s.load(); err != nil {
@@ -119,7 +121,7 @@ func (s *Store) Close() error {
 	<-s.stopped
 	s.linger.Stop()
 	s.witness.file.Close()
-	if !s.writable() {
+	if s.badger != nil && !s.writable() {
 		// Closing writes a table, which a full disk answers with SIGBUS. All
 		// that was acknowledged is in the log, and the next Open replays it.
 		return nil

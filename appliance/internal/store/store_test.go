@@ -245,7 +245,7 @@ func TestClockIgnoresStepsOfTheWall(t *testing.T) {
 }
 
 func diskBytes(s *Store) (size int64) {
-	for _, level := range s.db.db.Levels() {
+	for _, level := range s.badger.db.Levels() {
 		size += level.Size
 	}
 	files, _ := os.ReadDir(filepath.Join(s.opts.Dir, spoolDir))

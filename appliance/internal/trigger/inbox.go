@@ -77,8 +77,9 @@ func (in *inbox) Put(ctx context.Context, m *adapter.Message) error {
 		}
 	}
 	e := envelope{meta: m.Meta, origin: in.origin}
-	e.meta.Time = time.Now()
-	e.meta.ID = newID(e.meta.Time)
+	if e.meta.ID == "" { // or else another node of the cluster has received it
+		Stamp(&e.meta)
+	}
 	switch {
 	case m.Refused != nil:
 		in.refuse(ctx, &e, m)

@@ -25,7 +25,7 @@ type Server struct{ *server.Server }
 // Start starts a server and waits until it listens.
 func Start(o Options, log zerolog.Logger) (*Server, error) {
 	const topicRoom = 128 << 10
-	s, err := server.NewServer(&server.Options{
+	return Run(&server.Options{
 		ServerName: o.Name, DontListen: true, NoSigs: true,
 		JetStream: true, StoreDir: o.Dir, SyncAlways: true, DisableJetStreamBanner: true,
 		MaxPayload: int32(o.MaxSize + topicRoom), // the caller keeps it under 64 MiB
@@ -33,11 +33,16 @@ func Start(o Options, log zerolog.Logger) (*Server, error) {
 			Host: o.Host, Port: o.Port, Username: o.Username, Password: o.Password,
 			TLSConfig: o.TLS, TLSTimeout: 20, AuthTimeout: 20, JSAPITimeout: 30 * time.Second,
 		},
-	})
+	}, log.With().Str("from", "embedded broker").Logger())
+}
+
+// Run starts a server with any options, and waits until it listens.
+func Run(o *server.Options, log zerolog.Logger) (*Server, error) {
+	s, err := server.NewServer(o)
 	if err != nil {
 		return nil, err
 	}
-	logger := &logger{log: log.With().Str("from", "embedded broker").Logger(), fatal: make(chan error, 1)}
+	logger := &logger{log: log, fatal: make(chan error, 1)}
 	s.SetLoggerV2(logger, false, false, false)
 	s.Start()
 	select {

@@ -47,7 +47,7 @@ func (r *race) install(ctx context.Context, e entrant) error {
 	case "node-red":
 		args = []string{"npm", "install", "--prefix", ".", "--no-audit", "--no-fund", "--no-update-notifier", "node-red@" + e.version()}
 	case "bento":
-		files["go.mod"] = "module peer\n\nrequire github.com/warpstreamlabs/bento v" + e.version() + "\n"
+		files["go.mod"] = "module peer\n\ngo 1.26\n\nrequire github.com/warpstreamlabs/bento v" + e.version() + "\n"
 		files["main.go"], files["sqlite.go"] = e.config("main.go.txt"), e.config("sqlite.go.txt")
 		args = []string{"go", "build", "-mod=mod", "-tags", e.mode, "-ldflags", "-s -w", "-o", r.program(e), "."}
 	case "telegraf":

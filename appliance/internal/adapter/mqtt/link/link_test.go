@@ -1,12 +1,17 @@
 package link
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/iotest"
+	"time"
 
 	"github.com/eclipse/paho.mqtt.golang/packets"
 
@@ -60,7 +65,6 @@ func script(t *testing.T, play func(net.Conn)) string {
 
 const connack = "\x20\x02\x00\x00"
 
-// Paho reports this as a success.
 func TestARefusedSubscriptionIsAnError(t *testing.T) {
 	l := dial(t, options(script(t, func(conn net.Conn) {
 		_, _ = conn.Write([]byte(connack))
@@ -87,6 +91,88 @@ func TestAServerThatIsNoBroker(t *testing.T) {
 			t.Errorf("%q passed for a confirmation", says)
 		}
 	}
+}
+
+func TestAConfirmationCountsOnlyInItsTurn(t *testing.T) {
+	l := dial(t, options(script(t, func(conn net.Conn) {
+		_, _ = conn.Write([]byte(connack))
+		for range 4 {
+			_, _ = packets.ReadPacket(conn)
+		}
+		// The second before the first, a stranger, the wrong kind for the third, and the fourth.
+		_, _ = conn.Write([]byte("\x40\x02\x00\x02\x40\x02\x00\x01\x40\x02\x07\x07\x70\x02\x00\x03\x40\x02\x00\x04"))
+		_ = conn.Close()
+	}), "c"))
+	results := make(chan string, 4)
+	for _, name := range []string{"a", "b", "c", "d"} {
+		l.Publish(Publication{Topic: name, QoS: 1}, func(err error) {
+			if err != nil {
+				name += " failed"
+			}
+			results <- name
+		})
+	}
+	for _, want := range []string{"a", "b", "c failed", "d failed"} {
+		at.Equal(t, testserver.Next(t, results), want)
+	}
+}
+
+func TestMorePublicationsThanPacketIDs(t *testing.T) {
+	const count = packetIDs + 1000
+	l, results := dial(t, options(testserver.StartMosquitto(t).Addr, "c")), make(chan int, count)
+	for i := range count {
+		l.Publish(Publication{Topic: "a", QoS: byte(min(i%7, 1))}, func(err error) {
+			if err == nil {
+				results <- i
+			}
+		})
+	}
+	for i := range count {
+		if got := testserver.Next(t, results); got != i {
+			t.Fatalf("%d was confirmed in place of %d", got, i)
+		}
+	}
+}
+
+func TestEverySizeAndQoSComesBackWhole(t *testing.T) {
+	o, back := options(testserver.StartMosquitto(t).Addr, "c"), make(chan Message, 1)
+	o.Handle = func(l *Link, m Message) {
+		l.Ack(m)
+		back <- m
+	}
+	l := dial(t, o)
+	at.Must(t, l.Subscribe(t.Context(), map[string]byte{"#": 2}))
+	for i, size := range []int{0, 1, 122, 123, 124, minBuffer, 16378, 16380, maxBuffer / 4, maxBuffer/4 + 1, len(chunk{}), maxBuffer + 1, 3 << 20} {
+		for qos := range byte(3) {
+			p := Publication{Topic: strings.Repeat("t", 1+i/12*65534), Body: bytes.Repeat([]byte("0123456"), size/7+1)[:size], QoS: qos}
+			at.Must(t, l.Send(t.Context(), p))
+			if m := testserver.Next(t, back); m.Topic() != p.Topic || m.Qos() != qos || !bytes.Equal(m.Payload(), p.Body) {
+				t.Fatalf("%d bytes at QoS %d came back as %d at %d", size, qos, len(m.Payload()), m.Qos())
+			}
+		}
+	}
+}
+
+func TestPacketsMayComeInAnyPieces(t *testing.T) {
+	stream := "\x3b\x08\x00\x01a\x01\x02one" + "\xd0\x00" + "\x30\x83\x01\x00\x01b" + strings.Repeat("x", 128) + "\x30\x03\x00\x01c"
+	for _, from := range []io.Reader{iotest.OneByteReader(strings.NewReader(stream)), iotest.DataErrReader(strings.NewReader(stream))} {
+		var got []Message
+		r := reader{input: input{from: from, alive: new(atomic.Bool)}, link: &Link{ctx: t.Context()}, maxSize: 4, handle: func(_ *Link, m Message) { got = append(got, m) }}
+		at.Equal(t, r.run(), errHungUp)
+		if len(got) != 3 || got[0].id != 258 || !got[0].Retained() || !got[0].Duplicate() || string(got[0].Payload()) != "one" ||
+			got[1].Oversize != 128 || string(got[1].Payload()) != "xxxx" || got[2].Topic() != "c" {
+			t.Errorf("got %+v", got)
+		}
+	}
+}
+
+func TestASilentBrokerIsGivenUp(t *testing.T) {
+	o := options(script(t, func(conn net.Conn) {
+		_, _ = conn.Write([]byte(connack))
+		_, _ = io.Copy(io.Discard, conn)
+	}), "c")
+	o.KeepAlive = time.Second
+	at.Equal(t, dial(t, o).Send(t.Context(), Publication{Topic: "a", QoS: 1}).Error(), "the broker has been silent for 2s")
 }
 
 func TestDialEndsWithItsContext(t *testing.T) {

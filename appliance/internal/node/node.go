@@ -39,6 +39,7 @@ type Node struct {
 	// changing admits one change of the processes at a time, or the stop.
 	changing sync.Mutex
 	set      *plan.Set
+	fallback *plan.Set // what ran before, while set is on trial
 	stopped  bool
 	// mu guards these, and is never held for long.
 	mu        sync.Mutex
@@ -153,8 +154,10 @@ func (n *Node) Stop() error {
 		r.sources.Wait()
 	}
 	err := n.closeConnections()
-	if n.set != nil {
-		n.set.Close()
+	for _, set := range []*plan.Set{n.set, n.fallback} {
+		if set != nil {
+			set.Close()
+		}
 	}
 	n.engine.Close()
 	if closing := n.store.Close(); closing != nil {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sluice/sluice/appliance/internal/adapter"
 	"github.com/sluice/sluice/appliance/internal/diag"
 	"github.com/sluice/sluice/appliance/internal/optimize"
 	"github.com/sluice/sluice/appliance/internal/plan"
@@ -18,13 +19,13 @@ import (
 var errStopped = errors.New("the appliance has stopped")
 
 // Load reads, optimizes and compiles the processes in a folder, against this device's
-// sluice.yaml. It logs warnings, and its error holds every fault. The caller
-// hands the set to Activate, or closes it.
-func (n *Node) Load(ctx context.Context, files site.Folder) (*plan.Set, error) {
+// sluice.yaml and with the given settings over its own. It logs warnings, and
+// its error holds every fault. The caller hands the set to Activate, or closes it.
+func (n *Node) Load(ctx context.Context, files site.Folder, settings ...process.Field) (*plan.Set, error) {
 	s := *n.site
 	s.Files = files
 	var d site.Decoder
-	set := plan.Load(ctx, &d, &s, plan.Options{Kinds: SiteOptions().Kinds, Engine: n.engine, CacheDir: n.cacheDir(), Log: n.log})
+	set := plan.Load(ctx, &d, &s, plan.Options{Kinds: SiteOptions().Kinds, Settings: settings, Engine: n.engine, CacheDir: n.cacheDir(), Log: n.log})
 	if err := d.Err(); err != nil {
 		set.Close()
 		return nil, err
@@ -59,72 +60,101 @@ func (n *Node) Reload(ctx context.Context) error {
 func (n *Node) Activate(set *plan.Set) error {
 	n.changing.Lock()
 	defer n.changing.Unlock()
+	return n.change(set, nil)
+}
+
+// change runs a set, on trial if there is a fallback, and closes the sets that
+// are left over.
+func (n *Node) change(set, fallback *plan.Set) error {
+	sets, first := []*plan.Set{n.set, n.fallback, set, fallback}, n.set == nil
 	if n.stopped {
 		set.Close()
 		return errStopped
 	}
-	old, first := n.set, n.set == nil
-	retired, err := n.switchTo(set, first)
+	retired, err := n.switchTo(set, fallback, first)
 	if err != nil && !first {
-		more, again := n.switchTo(old, false)
+		more, again := n.switchTo(sets[0], sets[1], false)
 		retired, err = append(retired, more...), errors.Join(err, again)
-		set, old = old, set
 	}
-	if n.set = set; first && err == nil {
+	if first && err == nil {
 		n.dispatcher.Start()
 		n.warnOfLeftovers()
 	}
-	if old != nil {
-		n.chores.Go(func() {
-			defer old.Close()
-			for _, done := range retired {
-				select {
-				case <-done:
-				case <-n.ctx.Done():
-				}
-			}
-		})
+	left := map[*plan.Set]bool{}
+	for _, s := range sets {
+		if s != nil && s != n.set && s != n.fallback {
+			left[s] = true
+		}
 	}
+	if n.fallback == nil && (sets[1] != nil || fallback != nil) {
+		// An instance of the old plan that fails now must still keep its place.
+		n.await(retired)
+		for _, t := range n.Triggers() {
+			t.SetTrial(false)
+		}
+	}
+	n.chores.Go(func() {
+		for _, done := range retired {
+			select {
+			case <-done:
+			case <-n.ctx.Done():
+			}
+		}
+		for s := range left {
+			s.Close()
+		}
+	})
 	return err
 }
 
 // switchTo makes the triggers and sources those of a set. It returns what to
 // wait for before the old plans are closed.
-func (n *Node) switchTo(set *plan.Set, first bool) (retired []<-chan struct{}, err error) {
-	plans := map[string]*plan.Plan{}
-	for _, p := range set.Plans {
-		if len(p.Process.Receives) > 0 {
-			plans[p.Process.Name] = p
-		}
-	}
+func (n *Node) switchTo(set, fallback *plan.Set, first bool) (retired []<-chan struct{}, err error) {
+	cast, confirms := n.cast(set, fallback), set == n.set
 	ctx, cancel := context.WithTimeout(n.ctx, drainTime(n.site))
 	defer cancel()
-	stale := n.staleSources(plans)
+	stale := n.staleSources(cast)
 	stopSources(ctx, stale)
-	gone := slices.DeleteFunc(stale, func(r *running) bool { return plans[r.name] != nil })
+	gone := slices.DeleteFunc(stale, func(r *running) bool { return r.fits(cast) })
 	stopTriggers(ctx, gone)
+	if !confirms {
+		if err := n.releaseHeld(cast); err != nil {
+			n.log.Error().Err(err).Msg("cannot give the processes the messages that were held for them")
+		}
+	}
+	for _, c := range n.connections {
+		if table, ok := c.(interface{ UseFiles(site.Folder) }); ok {
+			table.UseFiles(set.Folder())
+		}
+	}
 
 	n.mu.Lock()
+	n.set, n.fallback = set, fallback
 	for _, r := range gone {
 		delete(n.processes, r.name)
 	}
 	var added []*running
-	for name, p := range plans {
-		if r := n.processes[name]; r != nil {
-			retired = append(retired, r.trigger.Replace(p.Process, n.tuned(set, p)))
-			continue
+	for name, role := range cast {
+		r := n.processes[name]
+		if r == nil {
+			env := trigger.Env{Store: n.store, Dispatcher: n.dispatcher, Budget: n.budget, Log: n.log}
+			r = &running{name: name, held: role.plan == nil, trigger: trigger.New(env, role.process, n.cue(set, role))}
+			n.processes[name], added = r, append(added, r)
 		}
-		env := trigger.Env{Store: n.store, Dispatcher: n.dispatcher, Budget: n.budget, Log: n.log}
-		n.processes[name] = &running{name: name, trigger: trigger.New(env, p.Process, n.tuned(set, p))}
-		added = append(added, n.processes[name])
+		if r.wanted = role.subscribed; fallback != nil {
+			r.trigger.SetTrial(true)
+		}
+		if p, _ := r.trigger.Process(); p != role.process {
+			retired = append(retired, r.trigger.Replace(role.process, n.cue(set, role)))
+		}
 	}
 	n.mu.Unlock()
 
 	if err = n.startSources(first); err != nil && first {
 		return nil, err
 	}
-	for _, p := range plans {
-		sent, _ := receiversOf(p.Process)
+	for _, role := range cast {
+		sent, _ := receiversOf(role.process)
 		for _, name := range sent {
 			n.dispatcher.Connect(name)
 		}
@@ -133,8 +163,20 @@ func (n *Node) switchTo(set *plan.Set, first bool) (retired []<-chan struct{}, e
 	return retired, err
 }
 
+// cue returns what a role's trigger runs, which for a holder is nothing.
+func (n *Node) cue(set *plan.Set, r role) trigger.Plan {
+	if r.plan == nil {
+		return nil
+	}
+	return n.tuned(set, r.plan)
+}
+
 func (n *Node) startTriggers(added []*running) {
 	for _, r := range added {
+		if r.held {
+			r.trigger.Pause() // which turns callers away
+			continue
+		}
 		if paused, _ := n.paused.Get(r.name); paused != nil {
 			r.trigger.Pause()
 			n.log.Warn().Str("process", r.name).Msg(`the process is paused; "sluice resume" sets it going`)
@@ -158,7 +200,7 @@ func receiversOf(p *process.Process) (sent, invoked []string) {
 
 func (n *Node) warnOfLeftovers() {
 	for _, name := range trigger.Known(n.store) {
-		if _, err := n.Trigger(name); err == nil {
+		if _, err := n.Trigger(name); err == nil || n.holds(name) {
 			continue
 		}
 		if s := trigger.Stored(n.store, name); s.Queued+s.Parked+s.Joining > 0 {
@@ -180,7 +222,9 @@ func (n *Node) running() (all []*running) {
 // Triggers returns those of the running processes, by name.
 func (n *Node) Triggers() (triggers []*trigger.Trigger) {
 	for _, r := range n.running() {
-		triggers = append(triggers, r.trigger)
+		if !r.held {
+			triggers = append(triggers, r.trigger)
+		}
 	}
 	return triggers
 }
@@ -190,11 +234,21 @@ func (n *Node) Triggers() (triggers []*trigger.Trigger) {
 func (n *Node) Trigger(name string) (*trigger.Trigger, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if r := n.processes[name]; r != nil {
+	if r := n.processes[name]; r != nil && !r.held {
 		return r.trigger, nil
 	}
 	return nil, fmt.Errorf("no running process %q%s", name, diag.Suggest(name, slices.Collect(maps.Keys(n.processes))))
 }
+
+// holds reports whether messages wait under a name for the end of a trial.
+func (n *Node) holds(name string) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.processes[name] != nil && n.processes[name].held
+}
+
+// Connection returns an open connection, or nil.
+func (n *Node) Connection(name string) adapter.Connection { return n.connections[name] }
 
 // Pausing says whether a process is to be paused or resumed.
 type Pausing struct {

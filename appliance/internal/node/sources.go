@@ -10,7 +10,6 @@ import (
 
 	"github.com/sluice/sluice/appliance/internal/adapter"
 	"github.com/sluice/sluice/appliance/internal/diag"
-	"github.com/sluice/sluice/appliance/internal/plan"
 	"github.com/sluice/sluice/appliance/internal/process"
 	"github.com/sluice/sluice/appliance/internal/trigger"
 )
@@ -20,6 +19,8 @@ import (
 type running struct {
 	name    string
 	trigger *trigger.Trigger
+	held    bool // it is a holder
+	wanted  []subscription
 	// subscribed is what the sources were made from, or nil if they are stopped.
 	subscribed []subscription
 	stop       context.CancelFunc
@@ -33,23 +34,34 @@ type subscription struct {
 	from, as string
 	who      adapter.Subscriber
 	options  any
+	entry    int // its place among the process's receive entries
+}
+
+func (s subscription) sharesSession(other subscription) bool {
+	return s.from == other.from && s.who.Process == other.who.Process
 }
 
 func subscriptions(p *process.Process) (all []subscription) {
-	for _, r := range p.Receives {
+	for i, r := range p.Receives {
 		who := adapter.Subscriber{Process: p.Name, Replies: p.Replies}
 		if join := p.Trigger.Join; join != nil && join.Mode == process.JoinAll {
 			// Apart, so that pausing one part's source does not hold up the other's.
 			who.Process += "." + r.As
 		}
-		all = append(all, subscription{r.From, r.As, who, r.Options})
+		all = append(all, subscription{r.From, r.As, who, r.Options, i})
 	}
 	return all
 }
 
+// fits reports whether the trigger can stay for its part in a cast.
+func (r *running) fits(cast map[string]role) bool {
+	next, ok := cast[r.name]
+	return ok && r.held == (next.plan == nil)
+}
+
 // staleSources returns the processes whose sources must stop for a change.
 // Sources may share a session, so that is all on a connection where one changes.
-func (n *Node) staleSources(plans map[string]*plan.Plan) (stale []*running) {
+func (n *Node) staleSources(cast map[string]role) (stale []*running) {
 	touched := map[string]bool{}
 	touch := func(subscribed []subscription) {
 		for _, s := range subscribed {
@@ -57,11 +69,11 @@ func (n *Node) staleSources(plans map[string]*plan.Plan) (stale []*running) {
 		}
 	}
 	wanted := map[string][]subscription{}
-	for name, p := range plans {
-		wanted[name] = subscriptions(p.Process)
+	for name, r := range cast {
+		wanted[name] = r.subscribed
 	}
 	kept := slices.DeleteFunc(n.running(), func(r *running) bool {
-		if r.subscribed != nil && !r.broken.Load() && reflect.DeepEqual(r.subscribed, wanted[r.name]) {
+		if r.subscribed != nil && !r.broken.Load() && r.fits(cast) && reflect.DeepEqual(r.subscribed, wanted[r.name]) {
 			delete(wanted, r.name)
 			return false
 		}
@@ -130,14 +142,15 @@ func (n *Node) startSources(first bool) (err error) {
 	}
 	unready.Add(1)
 	for _, r := range n.running() {
-		if r.subscribed != nil {
+		if r.subscribed != nil || len(r.wanted) == 0 {
 			continue
 		}
 		p, _ := r.trigger.Process()
 		ctx, stop := context.WithCancel(n.ctx)
-		r.subscribed, r.stop, stops = subscriptions(p), stop, append(stops, stop)
+		r.subscribed, r.stop, stops = r.wanted, stop, append(stops, stop)
 		r.broken.Store(false)
-		for i, s := range r.subscribed {
+		for _, s := range r.subscribed {
+			i := s.entry
 			source, failure := n.connections[s.from].Source(s.who, s.options)
 			if failure != nil {
 				err = errors.Join(err, &diag.Error{Pos: p.Receives[i].Pos, Err: failure})

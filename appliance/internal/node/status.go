@@ -38,7 +38,10 @@ func (n *Node) Status(context.Context, Nothing) (Status, error) {
 	for _, name := range trigger.Known(n.store) {
 		if t, err := n.Trigger(name); err == nil {
 			s.Processes = append(s.Processes, t.Status())
-		} else if left := trigger.Stored(n.store, name); left.Queued+left.Parked+left.Joining+left.Dead > 0 {
+		} else if left := trigger.Stored(n.store, name); n.holds(name) {
+			left.State = "held"
+			s.Processes = append(s.Processes, left)
+		} else if left.Queued+left.Parked+left.Joining+left.Dead > 0 {
 			s.Processes = append(s.Processes, left)
 		}
 	}

@@ -107,6 +107,9 @@ func (s *Set) Read(ctx context.Context, d *site.Decoder, settings []process.Fiel
 	return processes
 }
 
+// Folder returns where the set's files are.
+func (s *Set) Folder() site.Folder { return s.site.Files }
+
 // Plan returns the plan of that name, or an error with a suggestion.
 func (s *Set) Plan(name string) (*Plan, error) {
 	var processes []*process.Process

@@ -118,7 +118,7 @@ func (w *worker) open(it *item) *plan.Fault {
 func (w *worker) prepare(it *item) *plan.Input {
 	s, in := it.setup, &w.input
 	*in = plan.Input{Body: it.body, Meta: it.meta, Receive: s.receive(it.origin), Resume: it.resume}
-	in.WillRetry = it.failures < s.Retries && it.answer == nil
+	in.WillRetry = it.failures < s.Retries && it.answer == nil || it.awaitsTrial()
 	switch it.kind {
 	case kindTimer:
 		in.Timer = it.name

@@ -19,6 +19,8 @@ func (w *worker) weigh(it *item, out *plan.Outcome, willRetry bool) verdict {
 	case fault == nil:
 	case it.answer == nil && (fault.Name == plan.Unreachable || t.ctx.Err() != nil):
 		return w.park(it, fault)
+	case willRetry && it.failures >= it.setup.Retries:
+		return it.sitOutTrial(fault)
 	case willRetry:
 		return it.retry(fault)
 	default:
@@ -124,11 +126,16 @@ func (it *item) bury(e *envelope, body []byte, fault *plan.Fault) {
 }
 
 func (t *Trigger) letter(e *envelope, body []byte, fault *plan.Fault) dead.Letter {
+	return e.letter(t.main.queue.Name(), body, fault)
+}
+
+// letter makes a dead letter that returns to a queue when it is retried.
+func (e *envelope) letter(queue string, body []byte, fault *plan.Fault) dead.Letter {
 	retried := *e
 	retried.round, retried.since, retried.meta.Redelivered = e.round+1, 0, true
 	return dead.Letter{
 		ID: e.meta.ID, Target: e.source(), Fault: fault.Name, Step: fault.Step, Detail: fault.Detail, Status: fault.Status,
-		Answer: string(fault.Body), Queue: t.main.queue.Name(), Head: retried.encode(nil), Body: body,
+		Answer: string(fault.Body), Queue: queue, Head: retried.encode(nil), Body: body,
 	}
 }
 

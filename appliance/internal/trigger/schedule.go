@@ -157,6 +157,9 @@ func (t *Trigger) turnAway(it *item, why string) {
 
 // sleep has an item wait without a thread. It keeps its serial key.
 func (t *Trigger) sleep(it *item, pause time.Duration) {
+	if pause == untilTrialEnds && !t.onTrial.Load() {
+		pause = 0 // it ended while the item ran
+	}
 	t.sleepers[it] = time.AfterFunc(pause, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()

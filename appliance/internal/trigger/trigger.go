@@ -69,7 +69,7 @@ type Trigger struct {
 	cancel context.CancelFunc
 
 	received, dropped atomic.Int64
-	closed            atomic.Bool
+	closed, onTrial   atomic.Bool
 	changing          sync.Mutex // one change of the setup at a time
 
 	// mu may be held while calling the store, but not the dispatcher.

@@ -58,10 +58,7 @@ func (c *Connection) Source(who adapter.Subscriber, receive any) (adapter.Source
 			return nil, errors.New(fault.Detail)
 		}
 	}
-	id := c.options.ClientID + ":in"
-	if !c.config.SharedSession {
-		id += ":" + idPart(who.Process)
-	}
+	id := c.sessionID(who)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.sessions[id]

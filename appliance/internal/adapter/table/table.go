@@ -67,18 +67,26 @@ type connection struct {
 	name string
 
 	mu      sync.Mutex
+	files   site.Folder
 	rows    *rows // the last version that could be read
 	seen    fs.FileInfo
 	trouble error // why the version seen cannot be used
 }
 
 func open(env adapter.Env, c *site.Connection) (adapter.Connection, error) {
-	t := &connection{env: env, name: c.URL.Opaque}
+	t := &connection{env: env, name: c.URL.Opaque, files: env.Site.Files}
 	t.Config, _ = c.Options.(Config)
 	return t, nil
 }
 
 func (c *connection) Invoker() adapter.Invoker { return c }
+
+// UseFiles says where the running processes' files are.
+func (c *connection) UseFiles(files site.Folder) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.files = files
+}
 
 func (c *connection) Invoke(ctx context.Context, s *plan.Send) (plan.Response, error) {
 	c.mu.Lock()
@@ -102,7 +110,7 @@ func (c *connection) Invoke(ctx context.Context, s *plan.Send) (plan.Response, e
 
 // locate prefers the bundle's copy of the file to the device's.
 func (c *connection) locate() (string, fs.FileInfo, error) {
-	if path := filepath.Join(string(c.env.Site.Files), c.name); filepath.IsLocal(c.name) {
+	if path := filepath.Join(string(c.files), c.name); filepath.IsLocal(c.name) {
 		if info, err := os.Stat(path); err == nil {
 			return path, info, nil
 		}

@@ -19,6 +19,7 @@ const (
 	Expired = "expired" // it waited longer than its trigger's expiry
 	Poison  = "poison"  // the appliance died three times in a row while running it
 	Damaged = "damaged" // the store cannot read it
+	Removed = "removed" // a new bundle does not have its process, or its subscription
 	Panic   = "panic"   // a fault in Sluice itself
 )
 

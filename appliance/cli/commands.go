@@ -18,6 +18,7 @@ func (a *app) commands() []*cobra.Command {
 		a.ruleCommand(),
 		a.runCommand(),
 		a.schemaCommand(),
+		a.statsCommand(),
 		a.statusCommand(),
 		a.testCommand(),
 		a.translateCommand(),

@@ -1,32 +1,46 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
 
+	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/logging"
+	"github.com/sluice/sluice/appliance/internal/monitor"
+	"github.com/sluice/sluice/appliance/internal/node"
 	"github.com/sluice/sluice/appliance/internal/optimize"
 	"github.com/sluice/sluice/appliance/internal/plan"
+	"github.com/sluice/sluice/appliance/internal/plan/rehearsal"
 	"github.com/sluice/sluice/appliance/internal/site"
 )
 
 func (a *app) explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "explain SITE PROCESS",
-		Short:   "Show a process before and after it is optimized, and why",
-		Example: "  sluice explain gateway orders\n  sluice explain gateway orders --mermaid",
-		Args:    arguments("SITE", "PROCESS"),
+		Use:   "explain SITE PROCESS [INPUT...]",
+		Short: "Show a process before and after it is optimized, why, and what its steps cost",
+		Example: "  sluice explain gateway orders\n  sluice explain gateway orders order.xml --mock crm=customer.json\n" +
+			"  sluice explain gateway orders --mermaid",
+		Args: func(cmd *cobra.Command, args []string) error {
+			return arguments("SITE", "PROCESS")(cmd, args[:min(len(args), 2)])
+		},
 	}
-	s := a.steer(cmd)
+	s, f := a.steer(cmd), tryFlags{optimize: "full"}
+	f.declareSurroundings(cmd)
 	mermaid := cmd.Flags().Bool("mermaid", false, "print a Mermaid flowchart")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *mermaid && s.json {
 			return usagef("give --json or --mermaid, not both")
 		}
-		e, err := explain(cmd.Context(), args[0], args[1])
+		e, err := a.explain(cmd, args[0], args[1], args[2:], &f)
 		if err != nil {
 			return err
 		}
@@ -38,25 +52,96 @@ func (a *app) explainCommand() *cobra.Command {
 	return cmd
 }
 
-func explain(ctx context.Context, dir, name string) (*optimize.Explanation, error) {
+// explain goes by the inputs if there are any, or else by the running appliance,
+// or else by what that has stored.
+func (a *app) explain(cmd *cobra.Command, dir, name string, inputs []string, f *tryFlags) (*optimize.Explanation, error) {
+	ctx := cmd.Context()
+	if cmd.Flags().Changed("device") {
+		if len(inputs) > 0 {
+			return nil, usagef("a device measures its own messages; give inputs or --device, not both")
+		}
+		return ask(cmd, dir, node.OpExplain, name)
+	}
+	settings, _, _, err := f.parse()
+	if err != nil {
+		return nil, err
+	}
 	var d site.Decoder
-	declared := siteOptions()
-	s := site.Load(&d, dir, declared)
+	s := site.Load(&d, dir, siteOptions())
 	if s == nil {
 		return nil, d.Err()
 	}
-	set := plan.Load(ctx, &d, s, plan.Options{Kinds: declared.Kinds, CacheDir: userCache()})
+	set := plan.Load(ctx, &d, s, plan.Options{Kinds: siteOptions().Kinds, Settings: settings, CacheDir: userCache(), Rehearse: true})
 	defer set.Close()
 	if err := d.Err(); err != nil {
 		return nil, err
 	}
-	written, err := set.Plan(name)
+	written, missing := set.Plan(name)
+	switch {
+	case missing == nil && len(inputs) > 0:
+		return a.explainSamples(ctx, s, set, written, inputs, f)
+	case missing == nil && len(settings) > 0:
+		return optimize.ExplainStored(ctx, set, written, nil), nil
+	case len(inputs) > 0:
+		return nil, missing
+	}
+	if running, err := node.OpExplain.Call(ctx, node.Socket(s.Data), name); err == nil {
+		if missing != nil || running.Shows(written.Process) {
+			return running, nil
+		}
+		fmt.Fprintf(a.stderr, "The appliance runs another version of %s; this is the one in %s.\n", name, dir)
+	}
+	if missing != nil {
+		return nil, missing
+	}
+	return optimize.ExplainStored(ctx, set, written, storedProfile(s, name)), nil
+}
+
+// storedProfile gives nil if none can be had, as while the appliance has the store open.
+func storedProfile(s *site.Site, name string) *monitor.Profile {
+	profiles, _ := node.StoredProfiles(s)
+	if i := slices.IndexFunc(profiles, func(p *monitor.Profile) bool { return p.Process == name }); i >= 0 {
+		return profiles[i]
+	}
+	return nil
+}
+
+func (a *app) explainSamples(ctx context.Context, s *site.Site, set *plan.Set, written *plan.Plan, names []string, f *tryFlags) (*optimize.Explanation, error) {
+	_, mocked, meta, _ := f.parse()
+	answers, err := a.readMocks(s, mocked)
 	if err != nil {
 		return nil, err
 	}
-	result := optimize.Rules(written.Process, optimize.Options{Read: set.Source})
-	result.Notes = append(result.Notes, optimize.Blocked(result.Process)...)
-	return optimize.Explain(written.Process, result), nil
+	inputs := make([]plan.Input, len(names))
+	for i, name := range names {
+		in := &inputs[i]
+		if in.Body, err = a.readInput(nil, name, cmp.Or(s.Limits.Size, doc.DefaultSize)); err != nil {
+			return nil, err
+		}
+		in.Meta = meta
+		if in.Meta.ID, in.Meta.Time = "try-"+strconv.Itoa(i+1), time.Now(); name != "-" {
+			in.Meta.File = filepath.Base(name)
+		}
+		if err := (&rehearsal.Stage{Plan: func() *plan.Plan { return written }}).Route(in, f.from); err != nil {
+			return nil, err
+		}
+	}
+	tables := newTables(s, zerolog.Nop())
+	defer tables.close()
+	warned := make([]bool, len(inputs))
+	return optimize.ExplainSamples(ctx, set, written, func(next func() *plan.Plan) {
+		mocks := &rehearsal.Mocks{List: slices.Clone(answers), Local: tables.open, Advice: "give one with --mock"}
+		stage := &rehearsal.Stage{Plan: next, Invoke: mocks.Invoke}
+		for i := range inputs {
+			stage.Report = func(o *plan.Outcome) {
+				if o.Fault != nil && !warned[i] {
+					warned[i] = true
+					fmt.Fprintln(a.stderr, logging.Printable(s.Redact(inputName(names[i])+": warning: measured only as far as "+o.Fault.Error())))
+				}
+			}
+			stage.Feed(ctx, &inputs[i])
+		}
+	}), nil
 }
 
 func (a *app) printLines(text string) error {

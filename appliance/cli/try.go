@@ -15,7 +15,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/appliance/internal/doc"
@@ -50,14 +49,20 @@ func (a *app) tryCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
+	f.declareSurroundings(cmd)
+	flags.BoolVar(&f.trace, "trace", false, "show each step's input, output and time on stderr")
+	flags.StringVar(&f.optimize, "optimize", "full", "how far to optimize, which never changes a result: `none`, rules, workload or full")
+	return cmd
+}
+
+// declareSurroundings declares the flags that stand in for sources and receivers.
+func (f *tryFlags) declareSurroundings(cmd *cobra.Command) {
+	flags := cmd.Flags()
 	flags.StringVar(&f.topic, "topic", "", "the `topic` that the inputs came on (default: the process's, if it has no wildcard)")
 	flags.StringVar(&f.from, "from", "", "the receive entry that they came by: its connection or its `name` after \"as\"")
 	flags.StringArrayVar(&f.headers, "header", nil, "add to $meta/headers, as `NAME=VALUE`")
 	flags.StringArrayVar(&f.settings, "set", nil, "override a setting, as `NAME=VALUE`")
 	flags.StringArrayVar(&f.mocks, "mock", nil, "answer invokes, as `CONNECTION=FILE` or CONNECTION=fault:NAME[:STATUS]; several answer in turn")
-	flags.BoolVar(&f.trace, "trace", false, "show each step's input, output and time on stderr")
-	flags.StringVar(&f.optimize, "optimize", "full", "how far to optimize, which never changes a result: `none`, rules, workload or full")
-	return cmd
 }
 
 // pairs splits the NAME=VALUE arguments of a flag.
@@ -119,26 +124,13 @@ func (a *app) try(ctx context.Context, dir, name string, inputs []string, f *try
 		return err
 	}
 	p := &tryPrinter{site: s, out: bufio.NewWriterSize(a.stdout, 64<<10), errors: a.stderr}
-	stage := &rehearsal.Stage{Plan: optimized(ctx, set, written, f.optimize, o.Log), Invoke: mocks.Invoke, Report: p.print}
+	next := optimize.AtLevel(ctx, set, written, f.optimize == "rules" || f.optimize == "full", f.optimize == "workload" || f.optimize == "full", o.Log)
+	stage := &rehearsal.Stage{Plan: next, Invoke: mocks.Invoke, Report: p.print}
 	err = a.feed(ctx, stage, p, inputs, meta, f.from)
 	if err = cmp.Or(err, p.out.Flush()); err == nil && p.failed {
 		return errReported
 	}
 	return err
-}
-
-// optimized returns what gives the plan for each instance at a level of
-// optimization.
-func optimized(ctx context.Context, set *plan.Set, p *plan.Plan, level string, log zerolog.Logger) func() *plan.Plan {
-	if level == "rules" || level == "full" {
-		p = optimize.Plan(ctx, set, p)
-	}
-	if level == "workload" || level == "full" {
-		if tuner := optimize.NewTuner(ctx, set, p, log); tuner != nil {
-			return tuner.ByCount(ctx)
-		}
-	}
-	return func() *plan.Plan { return p }
 }
 
 func (a *app) feed(ctx context.Context, stage *rehearsal.Stage, p *tryPrinter, inputs []string, meta plan.Meta, from string) (err error) {

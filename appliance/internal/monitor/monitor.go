@@ -1,10 +1,13 @@
-// Package monitor owns the measurements that the optimizer goes by. They are
-// kept in memory of a fixed size, and taken without a lock from a sample of the
-// instances, so that the others pay for one atomic addition.
+// Package monitor owns the measurements that the optimizer goes by, their stored
+// form and the questions that are asked of them. They take memory of a fixed
+// size, and come from a sample of the instances, so that the others pay for one
+// atomic addition.
 package monitor
 
 import (
-	"math/bits"
+	"math"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -24,50 +27,139 @@ func (s *Sampler) Take() bool {
 	return n <= Eager || n*golden>>59 == 0
 }
 
-// Restart begins a new period.
-func (s *Sampler) Restart() { s.seen.Store(0) }
+// Seen counts the instances of this period, measured or not.
+func (s *Sampler) Seen() int64 { return int64(s.seen.Load()) }
 
-// Meter counts the runs of some steps by how long they took. It is safe for
+// Restart begins a new period, and returns what Seen would have.
+func (s *Sampler) Restart() int64 { return int64(s.seen.Swap(0)) }
+
+// Sample is one run of something, and the instance's input.
+type Sample struct {
+	Took time.Duration
+	// Size is in bytes. Depth is 0 where it is not known.
+	Size, Depth int
+}
+
+// kept is how many of the latest runs a meter has the times of.
+const kept = 64
+
+// Meter counts the runs of something, and keeps the latest. It is safe for
 // concurrent use.
 type Meter struct {
-	// runs[i] counts those of less than 2^i nanoseconds, and at least half that.
-	runs [40]atomic.Uint32
+	mu     sync.Mutex
+	runs   int
+	latest []run
 }
+
+type run struct{ micros, size, depth float32 }
 
 // Record notes one run.
-func (m *Meter) Record(took time.Duration) {
-	m.runs[min(bits.Len64(uint64(max(took, 0))), len(m.runs)-1)].Add(1)
+func (m *Meter) Record(s Sample) {
+	r := run{float32(max(s.Took, 0)) / float32(time.Microsecond), float32(s.Size), float32(s.Depth)}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.latest) < kept {
+		m.latest = append(m.latest, r)
+	} else {
+		m.latest[m.runs%kept] = r
+	}
+	if m.runs++; m.runs == math.MaxInt32 {
+		m.runs /= 2
+	}
 }
 
-// Reading is what a meter has seen.
+// Reading is what a meter has seen. Its times leave out the few runs that the
+// scheduler or the collector has held up.
 type Reading struct {
-	Runs int
-	// Median is right to within a factor of two. Unlike a mean, it ignores the
-	// few runs that the scheduler has held up.
-	Median time.Duration
+	Runs   int           `json:"runs"`
+	Median time.Duration `json:"median"`
+	// The rest are means.
+	Micros float64 `json:"-"`
+	Size   float64 `json:"-"`
+	Depth  float64 `json:"-"`
 }
 
-// Read returns what was recorded since the last Reset.
-func (m *Meter) Read() (r Reading) {
-	var runs [len(m.runs)]int
-	for i := range runs {
-		runs[i] = int(m.runs[i].Load())
-		r.Runs += runs[i]
+func (m *Meter) snapshot(reset bool) (int, []run) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	runs, latest := m.runs, slices.Clone(m.latest)
+	if reset {
+		m.runs, m.latest = 0, m.latest[:0]
 	}
-	below := float64(r.Runs) / 2
-	for i, n := range runs {
-		if n > 0 && below <= float64(n) {
-			r.Median = time.Duration(float64(int64(1)<<i) / 2 * (1 + below/float64(n)))
-			break
-		}
-		below -= float64(n)
+	return runs, latest
+}
+
+// Read returns what was recorded since the last Drain.
+func (m *Meter) Read() Reading { return readingOf(m.snapshot(false)) }
+
+// Drain is Read, and forgets those runs.
+func (m *Meter) Drain() Reading { return readingOf(m.snapshot(true)) }
+
+func readingOf(runs int, latest []run) Reading {
+	r, n := Reading{Runs: runs}, float64(len(latest))
+	if n == 0 {
+		return r
 	}
+	for i, micros := range steadied(latest) {
+		r.Micros, r.Size, r.Depth = r.Micros+micros/n, r.Size+float64(latest[i].size)/n, r.Depth+float64(latest[i].depth)/n
+	}
+	r.Median = time.Duration(quantile(latest, 0.5, run.time) * float64(time.Microsecond))
 	return r
 }
 
-// Reset forgets all runs.
-func (m *Meter) Reset() {
-	for i := range m.runs {
-		m.runs[i].Store(0)
+func (r run) time() float64 { return float64(r.micros) }
+
+// bulk is what the time of a run may be expected to grow with.
+func (r run) bulk() float64 { return float64(r.size) + 512 }
+
+func quantile(runs []run, q float64, of func(run) float64) float64 {
+	values := make([]float64, len(runs))
+	for i, r := range runs {
+		values[i] = of(r)
 	}
+	slices.Sort(values)
+	return values[int(q*float64(len(values)-1))]
+}
+
+// steadied returns the times of runs, of which it cuts short those that are far
+// longer than most, even for their size.
+func steadied(runs []run) []float64 {
+	const most, far = 0.8, 4
+	usual, rate := quantile(runs, most, run.time), quantile(runs, most, func(r run) float64 { return r.time() / r.bulk() })
+	times := make([]float64, len(runs))
+	for i, r := range runs {
+		times[i] = min(r.time(), far*max(usual, rate*r.bulk()))
+	}
+	return times
+}
+
+// Compare says how much longer the runs of m take than those of other, as a
+// share of the latter's time. It gives 0 for a difference that chance could
+// explain, and false while either has too few runs to tell.
+func (m *Meter) Compare(other *Meter) (longer float64, known bool) {
+	const fewest, sure = 24, 3.5
+	_, mine := m.snapshot(false)
+	_, theirs := other.snapshot(false)
+	if min(len(mine), len(theirs)) < fewest {
+		return 0, false
+	}
+	times := steadied(slices.Concat(mine, theirs))
+	a, doubtA := meanOf(times[:len(mine)])
+	b, doubtB := meanOf(times[len(mine):])
+	if b == 0 || math.Abs(a-b) < sure*math.Sqrt(doubtA+doubtB) { // Welch's test
+		return 0, true
+	}
+	return a/b - 1, true
+}
+
+// meanOf returns a mean and its variance.
+func meanOf(values []float64) (mean, variance float64) {
+	n := float64(len(values))
+	for _, v := range values {
+		mean += v / n
+	}
+	for _, v := range values {
+		variance += (v - mean) * (v - mean) / (n - 1) / n
+	}
+	return mean, variance
 }

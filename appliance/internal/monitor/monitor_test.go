@@ -5,17 +5,17 @@ import (
 	"time"
 )
 
-func TestMedianIgnoresOutliers(t *testing.T) {
+func TestReadingIgnoresOutliers(t *testing.T) {
 	var m Meter
 	for range 9 {
-		m.Record(10 * time.Microsecond)
+		m.Record(Sample{Took: 10 * time.Microsecond})
 	}
-	m.Record(24 * time.Hour)
-	if r := m.Read(); r.Runs != 10 || r.Median < 5*time.Microsecond || r.Median > 20*time.Microsecond {
+	m.Record(Sample{Took: 24 * time.Hour})
+	if r := m.Read(); r.Runs != 10 || r.Median != 10*time.Microsecond || r.Micros > 14 {
 		t.Errorf("got %+v", r)
 	}
-	if m.Reset(); m.Read() != (Reading{}) {
-		t.Errorf("got %+v after a reset", m.Read())
+	if m.Drain(); m.Read() != (Reading{}) {
+		t.Errorf("got %+v once it is drained", m.Read())
 	}
 }
 

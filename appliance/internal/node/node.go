@@ -34,6 +34,7 @@ type Node struct {
 	dispatcher  *dispatch.Dispatcher
 	budget      *trigger.Budget
 	connections map[string]adapter.Connection // the clock is ""
+	analyses    analyses
 	paused      *store.Space
 
 	// changing admits one change of the processes at a time, or the stop.
@@ -97,9 +98,7 @@ func Open(ctx context.Context, s *site.Site, log zerolog.Logger) (_ *Node, err e
 	if err := n.listen(); err != nil {
 		log.Warn().Err(err).Msg("no socket, so commands such as status cannot reach this appliance")
 	}
-	if c := optimizerOf(s); c.monitors {
-		n.chores.Go(func() { n.analyzeEvery(c.interval) })
-	}
+	n.startAnalysis()
 	if keep := storeSection.Of(s).keepDead; keep > 0 {
 		n.chores.Go(func() { n.sweepDead(keep) })
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/appliance/internal/dispatch"
+	"github.com/sluice/sluice/appliance/internal/optimize"
 )
 
 const protocolVersion = 1
@@ -38,6 +39,8 @@ type Op[A, R any] struct {
 var (
 	OpStatus      = Op[Nothing, Status]{"status", (*Node).Status}
 	OpHealth      = Op[Nothing, Nothing]{"health", func(n *Node, ctx context.Context, _ Nothing) (Nothing, error) { return Nothing{}, n.Health(ctx) }}
+	OpExplain     = Op[string, *optimize.Explanation]{"plan.explain", (*Node).Explain}
+	OpStats       = Op[StatsQuery, Stats]{"stats", (*Node).Stats}
 	OpSetPaused   = Op[Pausing, Pausing]{"process.pause", (*Node).SetPaused}
 	OpRules       = Op[Nothing, RuleList]{"rule.list", (*Node).Rules}
 	OpAddRule     = Op[dispatch.Rule, dispatch.Rule]{"rule.add", (*Node).AddRule}
@@ -58,7 +61,7 @@ type servable interface {
 
 func operations() []servable {
 	return []servable{
-		OpStatus, OpHealth, OpSetPaused, OpRules, OpAddRule, OpSetRule, OpRemoveRule,
+		OpStatus, OpHealth, OpExplain, OpStats, OpSetPaused, OpRules, OpAddRule, OpSetRule, OpRemoveRule,
 		OpMessages, OpMessage, OpDeadLetters, OpDeadLetter, OpRetryDead, OpDropDead,
 	}
 }

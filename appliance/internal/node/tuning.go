@@ -2,6 +2,9 @@ package node
 
 import (
 	"cmp"
+	"context"
+	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/appliance/internal/optimize"
@@ -10,51 +13,134 @@ import (
 	"github.com/sluice/sluice/appliance/internal/trigger"
 )
 
+// The levels of the monitor.
+const (
+	monitorEmpty      = "empty"
+	monitorTransient  = "transient"
+	monitorPersistent = "persistent"
+)
+
 type optimizerConfig struct {
-	monitors bool
+	monitor  string
 	interval time.Duration
 }
 
 var optimizerSection = site.Section[optimizerConfig]{Key: "optimizer", Doc: "How plans follow the messages that come.", Type: func() site.Type[optimizerConfig] {
 	return site.Object("optimizer", "How plans follow the messages that come.",
-		site.Set("monitor", site.Choice("empty", "transient"), func(c *optimizerConfig, level string) { c.monitors = level == "transient" },
-			"With `transient`, a sample of the instances is measured in memory. With `empty` none is, and only the rule passes apply.").Default("transient"),
+		site.Key("monitor", site.Choice(monitorEmpty, monitorTransient, monitorPersistent), func(c *optimizerConfig) *string { return &c.monitor },
+			"With `transient`, a sample of the instances is measured in memory. With `persistent` the figures are also stored, and outlast a restart. With `empty` nothing is measured, and only the rule passes apply.").Default(monitorTransient),
 		site.Key("analysis_interval", site.Positive(site.Duration()), func(c *optimizerConfig) *time.Duration { return &c.interval },
 			"How often the measurements are analyzed, and a better plan swapped in. The default is 30s."),
 	)
 }}
 
 func optimizerOf(s *site.Site) optimizerConfig {
-	c, given := optimizerSection.Lookup(s)
-	return optimizerConfig{c.monitors || !given, cmp.Or(c.interval, 30*time.Second)}
+	c, _ := optimizerSection.Lookup(s)
+	return optimizerConfig{cmp.Or(c.monitor, monitorTransient), cmp.Or(c.interval, 30*time.Second)}
 }
 
-// tuned returns what a trigger runs for a plan: a tuner, if there is anything to tune.
+// analyses counts the rounds of the optimizer's loop, and their CPU time.
+type analyses struct{ rounds, nanos atomic.Int64 }
+
+// tuned returns what a trigger runs for a plan. The caller holds n.mu.
 func (n *Node) tuned(set *plan.Set, p *plan.Plan) trigger.Plan {
-	if optimizerOf(n.site).monitors {
-		if tuner := optimize.NewTuner(n.ctx, set, p, n.log); tuner != nil {
-			return tuner
-		}
+	if optimizerOf(n.site).monitor == monitorEmpty {
+		return optimize.Unwatched(set, p)
 	}
-	return p
+	return optimize.Watch(n.ctx, set, p, n.log, n.earlierProfile(p.Process.Name))
 }
 
-// analyzeEvery has each tuner look at its measurements, one at a time. It rests
-// for 19 times as long as it has worked, which holds it to 5% of one thread.
-func (n *Node) analyzeEvery(interval time.Duration) {
-	for rest := interval; ; {
+func tunerOf(t *trigger.Trigger) *optimize.Tuner {
+	_, running := t.Process()
+	return running.(*optimize.Tuner)
+}
+
+// startAnalysis starts the optimizer's loop, unless nothing is measured.
+func (n *Node) startAnalysis() {
+	if c := optimizerOf(n.site); c.monitor != monitorEmpty {
+		n.chores.Go(func() { n.analyzeEvery(c) })
+	}
+}
+
+// analyzeEvery has each tuner look at its measurements, one at a time. It then
+// rests for 24 times the CPU time that this took, which holds it below 5% of one
+// thread. It needs no compute slot, so an overload does not hold it up.
+func (n *Node) analyzeEvery(c optimizerConfig) {
+	const restFactor = 24
+	var outside outsideMeter
+	keeper := profileKeeper{n: n}
+	for rest := c.interval; ; {
 		select {
 		case <-n.ctx.Done():
+			if c.monitor == monitorPersistent {
+				ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+				defer cancel()
+				keeper.save(ctx)
+			}
 			return
 		case <-time.After(rest):
 		}
-		start := time.Now()
-		for _, t := range n.Triggers() {
-			_, running := t.Process()
-			if tuner, ok := running.(*optimize.Tuner); ok {
-				tuner.Analyze(n.ctx)
+		work := cpuTimeOf(func() {
+			n.analyze(&outside)
+			if c.monitor == monitorPersistent {
+				ctx, cancel := context.WithTimeout(n.ctx, time.Second)
+				defer cancel()
+				keeper.save(ctx)
 			}
+		})
+		n.analyses.rounds.Add(1)
+		n.analyses.nanos.Add(int64(work))
+		rest = max(c.interval, restFactor*work)
+	}
+}
+
+func (n *Node) analyze(outside *outsideMeter) {
+	var tuners []*optimize.Tuner
+	for _, t := range n.Triggers() {
+		tuner := tunerOf(t)
+		tuner.Analyze(n.ctx)
+		tuners = append(tuners, tuner)
+	}
+	outside.measure(tuners)
+}
+
+// cpuTimeOf returns the CPU time that work takes, or else the time that passes.
+func cpuTimeOf(work func()) time.Duration {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	start, before := time.Now(), threadTime()
+	if work(); before == 0 {
+		return time.Since(start)
+	}
+	return threadTime() - before
+}
+
+// outsideMeter finds what a message costs outside its instance: the appliance's
+// CPU time less that of the instances, shared evenly among the messages.
+type outsideMeter struct {
+	cpu       time.Duration
+	instances map[*optimize.Tuner]int64
+}
+
+func (m *outsideMeter) measure(tuners []*optimize.Tuner) {
+	const fewest = 500 // with fewer, the time is that of being idle
+	before := *m
+	*m = outsideMeter{processTime(), map[*optimize.Tuner]int64{}}
+	left, messages := float64((m.cpu - before.cpu).Microseconds()), 0.0
+	var busy []*optimize.Tuner
+	for _, t := range tuners {
+		instances, micros := t.Work()
+		m.instances[t] = instances
+		earlier, known := before.instances[t]
+		if !known { // the time includes compiling it
+			left = 0
+		} else if ran := float64(instances - earlier); ran > 0 {
+			left, messages, busy = left-ran*micros, messages+ran, append(busy, t)
 		}
-		rest = max(interval, 19*time.Since(start))
+	}
+	for _, t := range busy {
+		if messages >= fewest && left > 0 {
+			t.NoteOutside(left / messages)
+		}
 	}
 }

@@ -66,12 +66,13 @@ func (at place) needless(a *process.Assignment, following []process.Assignment, 
 // overwrites reports whether b leaves no trace of a, which comes right before
 // it. Nodes would: they bring attributes, and no nodes leave the parents that a made.
 func overwrites(b, a *process.Assignment) bool {
-	isAtom := func(e *process.Expr) bool {
-		return e != nil && e.IR.Facts().Type.Card == ir.One && e.IR.Facts().Type.Kinds == 0
-	}
 	same := func(x, y process.Member) bool { return x == y && x.Pick == process.PickFirst }
 	return len(a.Path) > 0 && a.Variable == b.Variable && slices.EqualFunc(a.Path, b.Path, same) &&
 		isAtom(a.Value) && isAtom(b.Value) && !b.Value.Reads().Has(a.Variable)
+}
+
+func isAtom(e *process.Expr) bool {
+	return e != nil && e.IR.Facts().Type.Card == ir.One && e.IR.Facts().Type.Kinds == 0
 }
 
 func (at place) riskOfAssigning(a *process.Assignment) risk {

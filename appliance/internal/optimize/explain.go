@@ -16,12 +16,17 @@ type Explanation struct {
 	After    Tree     `json:"after"`
 	Rewrites []Remark `json:"rewrites"`
 	Declined []Remark `json:"declined"`
+	// Basis, and all costs, are there once it is priced.
+	Basis *Basis `json:"basis,omitempty"`
+
+	written, rewritten *process.Process
 }
 
 // Tree is the steps of a process.
 type Tree struct {
 	Steps   []Node `json:"steps"`
 	OnError []Node `json:"on_error,omitempty"`
+	Cost    *Total `json:"cost,omitempty"`
 }
 
 // Node is one step.
@@ -29,13 +34,16 @@ type Node struct {
 	Verb   string  `json:"verb"`
 	Text   string  `json:"text"`
 	At     string  `json:"at"`
+	Cost   *Cost   `json:"cost,omitempty"`
 	Blocks []Block `json:"blocks,omitempty"`
 }
 
 // Block is steps inside a step: a path, a lane, a handler, or without a title its body.
 type Block struct {
 	Title string `json:"title,omitempty"`
-	Steps []Node `json:"steps"`
+	// Share is the part of a switch's measured messages that took this path.
+	Share *float64 `json:"share,omitempty"`
+	Steps []Node   `json:"steps"`
 }
 
 // Remark is a Note as it is shown.
@@ -49,6 +57,7 @@ type Remark struct {
 // Explain sets a process as written beside what the passes made of it.
 func Explain(written *process.Process, r *Result) *Explanation {
 	e := &Explanation{Process: written.Name, Before: treeOf(written), After: treeOf(r.Process), Rewrites: []Remark{}, Declined: []Remark{}}
+	e.written, e.rewritten = written, r.Process
 	for _, n := range r.Notes {
 		list := &e.Rewrites
 		if n.Declined {
@@ -61,7 +70,9 @@ func Explain(written *process.Process, r *Result) *Explanation {
 
 func lineOf(pos diag.Pos) string { return diag.Pos{File: pos.File, Line: pos.Line}.String() }
 
-func treeOf(p *process.Process) Tree { return Tree{nodesOf(p.Steps), nodesOf(p.OnError)} }
+func treeOf(p *process.Process) Tree {
+	return Tree{Steps: nodesOf(p.Steps), OnError: nodesOf(p.OnError)}
+}
 
 func nodesOf(steps []process.Step) []Node {
 	nodes := make([]Node, len(steps))
@@ -70,7 +81,7 @@ func nodesOf(steps []process.Step) []Node {
 		titles := process.BlockTitles(step)
 		for j, block := range process.Blocks(step) {
 			if titles[j] != "compensate" || len(*block) > 0 {
-				nodes[i].Blocks = append(nodes[i].Blocks, Block{titles[j], nodesOf(*block)})
+				nodes[i].Blocks = append(nodes[i].Blocks, Block{Title: titles[j], Steps: nodesOf(*block)})
 			}
 		}
 	}
@@ -90,7 +101,16 @@ func (e *Explanation) Text() string {
 	}
 	writeRemarks(&out, "Rewrites", e.Rewrites)
 	writeRemarks(&out, "Declined", e.Declined)
-	return out.String()
+	if e.Basis == nil {
+		return out.String()
+	}
+	if len(e.Rewrites) == 0 {
+		e.After.writeCosts(&out, "Costs")
+	} else {
+		e.Before.writeCosts(&out, "Costs before")
+		e.After.writeCosts(&out, "Costs after")
+	}
+	return out.String() + "\n" + e.Basis.String() + "\n"
 }
 
 func (t *Tree) write(out *strings.Builder) {
@@ -124,4 +144,12 @@ func writeRemarks(out *strings.Builder, title string, remarks []Remark) {
 	for _, r := range remarks {
 		fmt.Fprintf(out, "  %s: %s [%s]\n    %s\n", r.At, r.What, r.Pass, r.Why)
 	}
+}
+
+// Shows reports whether this is what the explanation has as the written process.
+func (e *Explanation) Shows(written *process.Process) bool {
+	var shown, given strings.Builder
+	e.Before.write(&shown)
+	new(treeOf(written)).write(&given)
+	return shown.String() == given.String()
 }

@@ -163,6 +163,9 @@ func (g generator) writing(w where) string {
 	case kind == 6 && !w.inLane && g.oneIn(2):
 		return `{assign: {$state/n: "sum($state/n) + 1", $` + as + `: ` + g.value(w) + `}}`
 	}
+	if g.oneIn(4) {
+		return g.form(w)
+	}
 	target := ""
 	return "{assign: [" + g.several(1, 3, ", ", func() string {
 		if target == "" || g.oneIn(2) {
@@ -171,6 +174,25 @@ func (g generator) writing(w where) string {
 		}
 		return `{"` + target + `": ` + g.value(w) + "}"
 	}) + "]" + g.pick("", "", "", g.flow()) + "}"
+}
+
+// form fills in a message whose parts are mostly constant, and often sends it.
+func (g generator) form(w where) string {
+	own := fmt.Sprint("n", g.Uint32())
+	as := g.pick(own, own, g.pick(w.writes...))
+	self := "/m"
+	parts := g.several(2, 6, ", ", func() string {
+		path := g.pick("/m/x", "/m/y", "/m/z", "/m/k", "/m/p/q", "/m/p/r", "/m/p", "/m/@from", "/m/x[]", "/o", "/m/item")
+		value := g.pick("1", "true()", "{text: word}", "$settings/s", `{json: "[1,2]"}`, `"()"`)
+		if g.oneIn(3) {
+			value = g.pick(g.value(w), "/m/x", "/m/none", self)
+		}
+		self = "$" + as + "/m/x"
+		return `{"$` + as + path + `": ` + value + "}"
+	})
+	step := "{assign: [" + g.pick("", "", "", "{$"+as+`: {json: '{"m":{"y":[2]}}'}}, `) + parts + "]}"
+	again := g.pick("", "", ", {assign: {$"+as+"/m/x: /m/y}}")
+	return step + again + ", {send: {to: mq, topic: form" + g.pick("", ", format: json") + "}, in: " + as + "}"
 }
 
 func (g generator) compound(w where) string {
@@ -235,6 +257,22 @@ func (g generator) fork(w where) string {
 	return "{fork: [" + strings.Join(lanes, ", ") + "]}"
 }
 
+// outer splits a list of steps at the commas between them.
+func outer(steps string) (list []string) {
+	depth, from := 0, 0
+	for i, c := range steps {
+		switch {
+		case c == '{':
+			depth++
+		case c == '}':
+			depth--
+		case c == ',' && depth == 0:
+			list, from = append(list, steps[from:i]), i+2
+		}
+	}
+	return append(list, steps[from:])
+}
+
 // process puts each outer step on a line of its own, so that a fault's place counts.
 func (g generator) process(calls []string, called bool) string {
 	w := where{writes: variables, calls: calls, inLane: called}
@@ -245,7 +283,7 @@ func (g generator) process(calls []string, called bool) string {
 	if g.oneIn(6) {
 		text += "  - " + g.table() + "\n"
 	}
-	text += g.several(1, 5, "", func() string { return "  - " + g.step(w) + "\n" })
+	text += g.several(1, 5, "", func() string { return "  - " + strings.Join(outer(g.step(w)), "\n  - ") + "\n" })
 	if called {
 		return text + g.pick("", "  - {reply: {}"+g.flow()+"}\n")
 	}

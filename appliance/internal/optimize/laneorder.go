@@ -41,8 +41,9 @@ func newLaneTuning(s *process.Fork) *laneTuning {
 	return t
 }
 
-func (t *laneTuning) revise(readings []monitor.Reading) *Note {
-	changed := false
+func (t *laneTuning) revise(readings []monitor.Reading, m Model) *revision {
+	before, changed := t.span(readings, m), false
+	t = &laneTuning{t.step, t.waits, slices.Clone(t.inline), slices.Clone(t.order)}
 	for _, i := range t.order {
 		took := readings[i].Median
 		inline := !t.waits[i] && (took < joinsLine || t.inline[i] && took < leavesLine)
@@ -65,7 +66,21 @@ func (t *laneTuning) revise(readings []monitor.Reading) *Note {
 		}
 		lanes, times = append(lanes, lane), append(times, readings[i].Median.Round(time.Microsecond).String())
 	}
-	return &Note{Pass: passLaneOrder, Pos: t.step.Pos, What: "start the lanes as " + strings.Join(lanes, ", "), Why: "they take about " + strings.Join(times, ", ")}
+	note := Note{Pass: passLaneOrder, Pos: t.step.Pos, What: "start the lanes as " + strings.Join(lanes, ", "), Why: "they take about " + strings.Join(times, ", ")}
+	return &revision{t, note, max(0, before-t.span(readings, m))}
+}
+
+// span predicts what starting the lanes adds to the fork, in microseconds: the
+// goroutines, and the time by which they put off the lane that ends last.
+func (t *laneTuning) span(readings []monitor.Reading, m Model) float64 {
+	handOver := m.at(handingOver) * m.factor("")
+	var started, longest, end float64
+	for _, i := range t.order {
+		if took := float64(readings[i].Median) / float64(time.Microsecond); !t.inline[i] {
+			longest, end, started = max(longest, took), max(end, started+took), started+handOver
+		}
+	}
+	return max(0, started-handOver) + end - longest
 }
 
 func (t *laneTuning) passes(lane, other int, readings []monitor.Reading) bool {

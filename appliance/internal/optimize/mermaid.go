@@ -28,16 +28,25 @@ type arrow struct {
 
 func (c *chart) tree(name string, t *Tree) {
 	fmt.Fprintf(c, "  subgraph %s\n", name)
-	c.box("([%s])", "end", c.steps(t.Steps, []arrow{{from: c.box("([%s])", "start", nil)}}))
+	var total []string
+	if t.Cost != nil {
+		total = append(total, t.Cost.String())
+	}
+	c.box("([%s])", "end", c.steps(t.Steps, []arrow{{from: c.box("([%s])", "start", nil)}}), total...)
 	if len(t.OnError) > 0 {
 		c.steps(t.OnError, []arrow{{from: c.box("([%s])", "on_error", nil)}})
 	}
 	c.WriteString("  end\n")
 }
 
-func (c *chart) box(shape, text string, arrows []arrow) int {
+// box draws a text, and perhaps a cost on a line below it.
+func (c *chart) box(shape, text string, arrows []arrow, cost ...string) int {
 	c.boxes++
-	fmt.Fprintf(c, "    n%d"+shape+"\n", c.boxes, quoted(text))
+	label := quoted(text)
+	for _, line := range cost {
+		label = strings.TrimSuffix(label, `"`) + "<br>" + line + `"`
+	}
+	fmt.Fprintf(c, "    n%d"+shape+"\n", c.boxes, label)
 	c.connect(arrows, c.boxes)
 	return c.boxes
 }
@@ -58,11 +67,19 @@ func (c *chart) steps(nodes []Node, arrows []arrow) []arrow {
 		if n.Verb == "switch" || n.Verb == "filter" {
 			shape = "{%s}"
 		}
-		id := c.box(shape, n.Text, arrows)
+		var cost []string
+		if n.Cost != nil {
+			cost = append(cost, n.Cost.String())
+		}
+		id := c.box(shape, n.Text, arrows, cost...)
 		arrows = nil
 		goesOn := n.Verb != "signal" && n.Verb != "stop"
 		for _, b := range n.Blocks {
-			switch ends := c.steps(b.Steps, []arrow{{id, b.Title}}); {
+			label := b.Title
+			if b.Share != nil {
+				label += fmt.Sprintf(" (%.0f%%)", 100**b.Share)
+			}
+			switch ends := c.steps(b.Steps, []arrow{{id, label}}); {
 			case b.Title == "compensate":
 			case b.Title == "" && n.Verb != "scope": // a round, a part or a batch
 				c.connect(ends, id)

@@ -18,6 +18,8 @@ type Options struct {
 	Read func(name string) ([]byte, error)
 	// Skip names passes that are not to run.
 	Skip []string
+	// Model says what pays. Its zero value assumes a usual message.
+	Model Model
 }
 
 // Note is one rewrite, or one that was declined.
@@ -61,15 +63,26 @@ func rules() []pass {
 	}
 }
 
+// finishing runs once, after the rules: it marks steps that those would rebuild.
+func finishing() []pass {
+	return []pass{
+		{"merged-translations", mergeTranslations},
+		{passStaticMessages, reuseMessages},
+	}
+}
+
+// passStaticMessages needs no measurement, but counts among the workload passes.
+const passStaticMessages = "static-messages"
+
 // The passes that go by what the monitor has seen.
 const (
 	passSwitchOrder = "switch-order"
 	passLaneOrder   = "lane-order"
 )
 
-// Passes names the rule passes.
+// Passes names the passes that need no measurements.
 func Passes() (names []string) {
-	for _, p := range rules() {
+	for _, p := range slices.Concat(rules(), finishing()) {
 		names = append(names, p.name)
 	}
 	return names
@@ -84,17 +97,21 @@ func Rules(p *process.Process, o Options) *Result {
 	for range maxRounds {
 		before := len(r.applied)
 		r.declined = nil // a later round may allow what an earlier one could not
-		for _, pass := range rules() {
-			if !slices.Contains(o.Skip, pass.name) {
-				r.pass = pass.name
-				pass.run(r)
-			}
-		}
-		if len(r.applied) == before {
+		if r.run(rules()); len(r.applied) == before {
 			break
 		}
 	}
+	r.run(finishing())
 	return r.result()
+}
+
+func (r *rewriter) run(passes []pass) {
+	for _, pass := range passes {
+		if !slices.Contains(r.options.Skip, pass.name) {
+			r.pass = pass.name
+			pass.run(r)
+		}
+	}
 }
 
 // rewriter is the state of the passes over one process.

@@ -13,6 +13,8 @@ type place struct {
 	// held are sure to hold a message.
 	held   process.Names
 	passed []validation
+	// set may hold anything at all; no other has been given a value.
+	set process.Names
 	// repeats is set inside a loop.
 	repeats bool
 	// exposed is set where a handler may see the variables as a fault leaves them.
@@ -33,6 +35,10 @@ func isMsg(name string) bool { return process.Written(name) == process.VarMsg }
 
 func (at place) holds(name string) bool { return isMsg(name) || at.held.Has(name) }
 
+func (at place) isUnset(name string) bool {
+	return !isMsg(name) && !isAmbient(name) && !at.set.Has(name)
+}
+
 func (at place) hasPassed(name, schema string) bool {
 	return slices.Contains(at.passed, validation{name, schema})
 }
@@ -46,7 +52,7 @@ func (at place) passing(name, schema string) place {
 
 // setting gives a variable a new value.
 func (at place) setting(name string, held, raw bool) place {
-	at.raw, at.held = at.raw.Without(name), at.held.Without(name)
+	at.raw, at.held, at.set = at.raw.Without(name), at.held.Without(name), at.set.With(name)
 	at.passed = slices.DeleteFunc(slices.Clone(at.passed), func(v validation) bool { return v.variable == name })
 	if raw && !isAmbient(name) {
 		at.raw = at.raw.With(name)
@@ -87,7 +93,7 @@ func mayLeaveRaw(step process.Step, name string) bool {
 
 // meet keeps what holds at both places.
 func (at place) meet(other place) place {
-	at.raw, at.held = at.raw.With(other.raw...), at.held.Common(other.held)
+	at.raw, at.held, at.set = at.raw.With(other.raw...), at.held.Common(other.held), at.set.With(other.set...)
 	at.passed = slices.DeleteFunc(slices.Clone(at.passed), func(v validation) bool { return !slices.Contains(other.passed, v) })
 	return at
 }
@@ -193,7 +199,8 @@ func (at place) inside(step process.Step) (starts []place) {
 // stored is the place where a stored part or batch goes on. Another plan may
 // have stored it, so nothing is known.
 func stored(step process.Step, as string) place {
-	return place{raw: mentions(step).With(as, process.VarMsg), held: process.Names{as}}
+	all := mentions(step).With(as, process.VarMsg)
+	return place{raw: all, set: all, held: process.Names{as}}
 }
 
 // start is the place before a process's first step, and before its on_error.
@@ -204,6 +211,7 @@ func start(p *process.Process) place {
 			at.raw = at.raw.With(e.As)
 		}
 	}
+	at.set = at.raw
 	return at
 }
 

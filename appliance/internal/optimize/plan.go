@@ -1,7 +1,11 @@
 package optimize
 
 import (
+	"cmp"
 	"context"
+	"slices"
+
+	"github.com/rs/zerolog"
 
 	"github.com/sluice/sluice/appliance/internal/plan"
 	"github.com/sluice/sluice/appliance/internal/site"
@@ -20,7 +24,33 @@ func (r *Result) compile(ctx context.Context, set *plan.Set, from *plan.Plan) *p
 	}
 	var d site.Decoder
 	if compiled := set.Compile(ctx, &d, r.Process); d.Faults() == 0 {
+		compiled.Written = cmp.Or(from.Written, from.Process)
 		return compiled
 	}
 	return from
 }
+
+// AtLevel returns what gives the plan for each instance of a rehearsal, with the
+// rule passes, the workload passes, both or neither.
+func AtLevel(ctx context.Context, set *plan.Set, written *plan.Plan, rules, workload bool, log zerolog.Logger) func() *plan.Plan {
+	p := written
+	if rules || workload {
+		skip := slices.DeleteFunc(Passes(), func(name string) bool {
+			if followsWorkload(name) {
+				return workload
+			}
+			return rules
+		})
+		p = Rules(written.Process, Options{Read: set.Source, Skip: skip}).compile(ctx, set, written)
+	}
+	if workload {
+		if tuner := NewTuner(ctx, set, p, log); tuner != nil {
+			return tuner.ByCount(ctx)
+		}
+	}
+	return func() *plan.Plan { return p }
+}
+
+// followsWorkload names the passes that need no measurements, but that only
+// repeated instances gain from.
+func followsWorkload(pass string) bool { return pass == passStaticMessages }

@@ -119,7 +119,8 @@ func (f *switchForm) cost(order []int, shares []float64) float64 {
 	return cost
 }
 
-func (t *switchTuning) revise(readings []monitor.Reading) *Note {
+// pathShares returns the part of the runs that took each path, and their number.
+func pathShares(readings []monitor.Reading) ([]float64, float64) {
 	runs, shares := 0.0, make([]float64, len(readings))
 	for _, r := range readings {
 		runs += float64(r.Runs)
@@ -127,6 +128,12 @@ func (t *switchTuning) revise(readings []monitor.Reading) *Note {
 	for i, r := range readings {
 		shares[i] = float64(r.Runs) / runs
 	}
+	return shares, runs
+}
+
+func (t *switchTuning) revise(readings []monitor.Reading, m Model) *revision {
+	t = new(*t)
+	shares, runs := pathShares(readings)
 	// Chance alone makes some order look better on a small sample.
 	present, margin := t.form.cost(t.order, shares), 0.1+1.5/math.Sqrt(runs)
 	least, changed := present*(1-margin), false
@@ -150,7 +157,16 @@ func (t *switchTuning) revise(readings []monitor.Reading) *Note {
 		taken = fmt.Sprint("path ", commonest+1)
 	}
 	why := fmt.Sprintf("%.0f%% of %.0f measured messages took %s, and choosing should cost %.0f%% less", 100*shares[commonest], runs, taken, 100*(1-least/present))
-	return &Note{Pass: passSwitchOrder, Pos: t.step.Pos, What: what, Why: why}
+	return &revision{t, Note{Pass: passSwitchOrder, Pos: t.step.Pos, What: what, Why: why}, (present - least) * t.unit(m)}
+}
+
+// unit is the microseconds that a weight of 1 stands for in this switch.
+func (t *switchTuning) unit(m Model) float64 {
+	micros, weights := 0.0, 0.0
+	for i, cost := range t.forms[0].costs {
+		micros, weights = micros+m.eval(t.step.Paths[i].When.IR), weights+cost
+	}
+	return m.factor("switch", "") * micros / weights
 }
 
 func (t *switchTuning) apply(r *rewriter, step process.Step) []process.Step {

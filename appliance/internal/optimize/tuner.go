@@ -2,8 +2,9 @@ package optimize
 
 import (
 	"context"
+	"math/bits"
 	"slices"
-	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,96 +13,130 @@ import (
 	"github.com/sluice/sluice/appliance/internal/monitor"
 	"github.com/sluice/sluice/appliance/internal/plan"
 	"github.com/sluice/sluice/appliance/internal/process"
-	"github.com/sluice/sluice/appliance/internal/site"
 )
 
 // Tuner runs a process, and swaps its plan for one that suits the messages that
-// come. A sample of the instances runs on a metered plan that is never swapped,
-// so what is measured does not depend on what was decided before.
+// come. A sample of the instances runs on a copy of the plan that measures
+// itself. It is safe for concurrent use.
 type Tuner struct {
 	set *plan.Set
 	log zerolog.Logger
-	// base is the process that each new plan is made from.
+	// from is the plan that it started with, and base the copy of its process that
+	// each new plan is made from.
+	from    *plan.Plan
 	base    *process.Process
-	knobs   []*knob
 	blocked []Note
 
 	sampler monitor.Sampler
-	metered *plan.Plan
-	current atomic.Pointer[plan.Plan]
+	turns   atomic.Uint32
+	live    atomic.Pointer[edition]
+
+	// mu guards the rest. No instance ever waits for it.
+	mu      sync.Mutex
+	knobs   []*knob
+	profile *monitor.Profile
+	// counted are the instances of this period that the profile has.
+	counted int64
+	// unsaved says that the profile has changed since it was last handed out.
+	unsaved bool
+	// byCount leaves out the trial of new plans, which goes by the clock.
+	byCount bool
+	// rules is what the rule passes made of the process, once that has been asked.
+	rules *Result
 }
 
-// knob is a switch or a fork that can be tuned.
-type knob struct {
-	step   process.Step
-	meters []monitor.Meter
-	tuning tuning
-	// last explains its present setting, unless that is as written.
-	last *Note
+// edition is a plan and what goes with it. One atomic store replaces it.
+type edition struct {
+	plan *plan.Plan
+	// probe is nil if nothing is measured.
+	probe    *Probe
+	settings []setting
+	// rival is the edition before, for as long as it is measured against this one.
+	rival *edition
 }
 
-// tuning is the setting of one knob.
-type tuning interface {
-	// revise changes the setting if another is better by a margin, and says so.
-	revise(readings []monitor.Reading) *Note
-	// apply rewrites a copy of the knob's step.
-	apply(r *rewriter, step process.Step) []process.Step
+// Unwatched returns a tuner that measures nothing, and so never swaps.
+func Unwatched(set *plan.Set, from *plan.Plan) *Tuner {
+	t := &Tuner{set: set, from: from, base: from.Process, log: zerolog.Nop()}
+	t.profile = &monitor.Profile{Process: from.Process.Name, Since: time.Now()}
+	t.live.Store(&edition{plan: from})
+	return t
 }
 
-// minRuns is the fewest runs of a knob from which anything is concluded.
-const minRuns = 32
+// Watch returns a tuner that starts from a plan. It carries on the history of an
+// earlier profile, which may be nil, and if that is of the same process also its
+// figures and what was concluded from them.
+func Watch(ctx context.Context, set *plan.Set, from *plan.Plan, log zerolog.Logger, earlier *monitor.Profile) *Tuner {
+	t := untuned(set, from, log)
+	t.resume(earlier)
+	t.publish(ctx, nil)
+	return t
+}
 
-// NewTuner returns a tuner that starts from a plan, or nil if it has nothing to tune.
+// NewTuner is Watch without a past, for a process that has something to tune.
+// For any other it returns nil.
 func NewTuner(ctx context.Context, set *plan.Set, from *plan.Plan, log zerolog.Logger) *Tuner {
-	r := &rewriter{process: from.Process.Clone(), pass: passSwitchOrder}
-	t := &Tuner{set: set, log: log, base: r.process, knobs: r.knobs()}
-	if t.blocked = r.declined; len(t.knobs) == 0 {
-		return nil
-	}
-	var d site.Decoder
-	t.current.Store(from)
-	t.metered = set.CompileMetered(ctx, &d, t.base, func(step process.Step, block int) func(time.Duration) {
-		if i := slices.IndexFunc(t.knobs, func(k *knob) bool { return k.step == step }); i >= 0 {
-			return t.knobs[i].meters[block].Record
-		}
-		return nil
-	})
-	if d.Faults() > 0 {
+	t := untuned(set, from, log)
+	if len(t.knobs) == 0 || !t.publish(ctx, nil) {
 		return nil
 	}
 	return t
 }
 
-// Blocked says which switches of a process no tuner could reorder, and why.
-func Blocked(p *process.Process) []Note {
-	r := &rewriter{process: p.Clone(), pass: passSwitchOrder}
-	r.knobs()
-	return r.result().Notes
+func untuned(set *plan.Set, from *plan.Plan, log zerolog.Logger) *Tuner {
+	t, r := Unwatched(set, from), &rewriter{process: from.Process.Clone(), pass: passSwitchOrder}
+	t.log, t.base, t.knobs = log, r.process, r.knobs()
+	t.blocked = r.declined
+	return t
 }
 
-func (r *rewriter) knobs() (knobs []*knob) {
-	r.forward(func(step process.Step, at place) []process.Step {
-		switch s := step.(type) {
-		case *process.Switch:
-			if t := r.switchTuning(s, at); t != nil {
-				knobs = append(knobs, &knob{step: s, meters: make([]monitor.Meter, len(s.Paths)+1), tuning: t})
-			}
-		case *process.Fork:
-			if t := newLaneTuning(s); t != nil {
-				knobs = append(knobs, &knob{step: s, meters: make([]monitor.Meter, len(s.Lanes)), tuning: t})
-			}
+func (t *Tuner) resume(earlier *monitor.Profile) {
+	t.profile.Shape = shapeOf(t.base)
+	if earlier == nil || earlier.Shape != t.profile.Shape {
+		reason := "the process starts as it is written"
+		if t.from.Written != nil {
+			reason = "the process starts as the rule passes have rewritten it"
 		}
-		return keep(step)
-	})
-	return knobs
+		if earlier != nil {
+			t.profile.History, reason = earlier.History, "the process has changed, so its measurements start again"
+		}
+		t.profile.Note(monitor.Swap{Time: t.profile.Since, Event: "loaded", Reason: reason})
+		return
+	}
+	t.profile = earlier
+	for _, k := range t.knobs {
+		k.revise(earlier.Grounds[k.key], Model{})
+	}
+}
+
+// publish swaps in the plan that the knobs are set for, unless that cannot be compiled.
+func (t *Tuner) publish(ctx context.Context, rival *edition) bool {
+	result, knobs := t.rewrite()
+	next := &edition{plan: result.compile(ctx, t.set, t.from), probe: newProbe(ctx, t.set, result.Process, knobs), rival: rival}
+	if next.probe == nil {
+		return false
+	}
+	t.profile.Grounds = map[string][]monitor.Reading{}
+	for _, k := range t.knobs {
+		if next.settings = append(next.settings, k.setting); k.note != nil {
+			t.profile.Grounds[k.key] = k.grounds
+		}
+	}
+	t.live.Store(next)
+	return true
 }
 
 // Next returns the plan for the next instance.
 func (t *Tuner) Next() *plan.Plan {
-	if t.sampler.Take() {
-		return t.metered
+	e := t.live.Load()
+	if e.probe == nil || !t.sampler.Take() {
+		return e.plan
 	}
-	return t.current.Load()
+	// The parity of a count's bits alternates in step with no cycle in the messages.
+	if e.rival != nil && bits.OnesCount32(t.turns.Add(1))%2 == 0 {
+		return e.rival.probe.Plan
+	}
+	return e.probe.Plan
 }
 
 // Run runs one instance, which finishes on the plan that it starts with.
@@ -110,11 +145,12 @@ func (t *Tuner) Run(ctx context.Context, host plan.Host, in *plan.Input) *plan.O
 }
 
 // Keys evaluates the trigger's keys, which no rewrite touches.
-func (t *Tuner) Keys(in *plan.Input) (plan.Keys, *plan.Fault) { return t.metered.Keys(in) }
+func (t *Tuner) Keys(in *plan.Input) (plan.Keys, *plan.Fault) { return t.from.Keys(in) }
 
 // ByCount is Next for one goroutine that has no clock to go by. It analyzes as
 // soon as enough is measured, and then after each 1,024 instances.
 func (t *Tuner) ByCount(ctx context.Context) func() *plan.Plan {
+	t.byCount = true
 	count := 0
 	return func() *plan.Plan {
 		if count%1024 == monitor.Eager {
@@ -125,61 +161,90 @@ func (t *Tuner) ByCount(ctx context.Context) func() *plan.Plan {
 	}
 }
 
-// Analyze looks at what was measured since the last time, and reports whether it
-// has swapped the plan. Instances may run meanwhile, but no other Analyze or Result.
-func (t *Tuner) Analyze(ctx context.Context) bool {
-	var reasons []string
-	for _, k := range t.knobs {
-		if n := k.revise(); n != nil {
-			k.last, reasons = n, append(reasons, lineOf(n.Pos)+": "+n.What+": "+n.Why)
-		}
-	}
-	t.sampler.Restart()
-	if reasons == nil {
-		return false
-	}
-	t.current.Store(t.Result().compile(ctx, t.set, t.current.Load()))
-	t.log.Info().Str("process", t.base.Name).Str("reason", strings.Join(reasons, "; ")).Msg("plan swapped")
-	return true
-}
-
-// revise lets too few runs count towards the next analysis.
-func (k *knob) revise() *Note {
-	readings, runs := make([]monitor.Reading, len(k.meters)), 0
-	for i := range readings {
-		readings[i] = k.meters[i].Read()
-		runs += readings[i].Runs
-	}
-	if _, forks := k.step.(*process.Fork); forks {
-		runs /= len(readings)
-	}
-	if runs < minRuns {
-		return nil
-	}
-	for i := range k.meters {
-		k.meters[i].Reset()
-	}
-	return k.tuning.revise(readings)
-}
-
 // Result returns the process with each knob as it is now set.
 func (t *Tuner) Result() *Result {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	result, _ := t.rewrite()
+	return result
+}
+
+// rewrite also says which steps of its result are knobs.
+func (t *Tuner) rewrite() (*Result, map[process.Step]*knob) {
 	r := &rewriter{process: t.base.Clone(), declined: t.blocked}
-	steps := func(p *process.Process) []process.Step {
-		return slices.Collect(process.All(slices.Concat(p.Steps, p.OnError)))
-	}
-	originals, copies := steps(t.base), steps(r.process)
-	set := map[process.Step]*knob{}
+	originals, copies := stepsOf(t.base), stepsOf(r.process)
+	knobs := map[process.Step]*knob{}
 	for _, k := range t.knobs {
-		if k.last != nil {
-			set[copies[slices.Index(originals, k.step)]], r.applied = k, append(r.applied, *k.last)
+		if knobs[copies[slices.Index(originals, k.step)]] = k; k.note != nil {
+			r.applied = append(r.applied, *k.note)
 		}
 	}
 	r.forward(func(step process.Step, _ place) []process.Step {
-		if k := set[step]; k != nil {
+		if k := knobs[step]; k != nil && k.note != nil {
 			return k.tuning.apply(r, step)
 		}
 		return keep(step)
 	})
-	return r.result()
+	return r.result(), knobs
+}
+
+// Explain sets the process as written beside the plan that now runs, with costs.
+// The source says where its measurements come from.
+func (t *Tuner) Explain(source string) *Explanation {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.count(t.sampler.Seen())
+	return t.explain().Price(source, t.profile, t.profile)
+}
+
+func (t *Tuner) explain() *Explanation {
+	written := t.from.Process
+	if t.from.Written != nil {
+		written = t.from.Written
+	}
+	if t.rules == nil {
+		t.rules = Rules(written, Options{Read: t.set.Source})
+	}
+	result, _ := t.rewrite()
+	if t.live.Load().probe == nil {
+		result.Notes = Blocked(t.base)
+	}
+	result.Notes = slices.Concat(t.rules.Notes, result.Notes)
+	return Explain(written, result)
+}
+
+// Report answers the prepared queries, with at most top steps.
+func (t *Tuner) Report(top int) monitor.Report {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.count(t.sampler.Seen())
+	return t.profile.Report(top)
+}
+
+// Unsaved reports whether an instance has run, or the plan has changed, since Save.
+func (t *Tuner) Unsaved() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.count(t.sampler.Seen())
+	return t.unsaved
+}
+
+// Save returns the stored form of the profile.
+func (t *Tuner) Save() ([]byte, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.count(t.sampler.Seen())
+	t.unsaved = false
+	return t.profile.Encode()
+}
+
+// count brings the profile up to date with so many instances of this period.
+func (t *Tuner) count(seen int64) {
+	probe := t.live.Load().probe
+	if probe == nil || seen == t.counted && !probe.recorder.Pending() {
+		return
+	}
+	probe.Flush(t.profile)
+	t.profile.Instances, t.profile.Updated = t.profile.Instances+seen-t.counted, time.Now()
+	t.counted, t.unsaved = seen, true
 }

@@ -23,11 +23,10 @@ type routine struct {
 
 // compiler makes one plan.
 type compiler struct {
-	ctx   context.Context
-	d     *site.Decoder
-	set   *Set
-	plan  *Plan
-	meter Meter
+	ctx  context.Context
+	d    *site.Decoder
+	set  *Set
+	plan *Plan
 
 	routine     *routine
 	subroutines map[*process.Process]*routine
@@ -85,7 +84,7 @@ func (c *compiler) block(steps []process.Step) op {
 	ops, heads := make([]op, len(steps)), make([]*process.Header, len(steps))
 	for i, step := range steps {
 		c.rest = steps[i+1:]
-		ops[i], heads[i] = c.watched(step, c.step(step)), step.Head()
+		ops[i], heads[i] = c.watched(step, c.timed(step, c.step(step))), step.Head()
 	}
 	return func(f *frame) flow {
 		for i, run := range ops {
@@ -107,6 +106,9 @@ func (c *compiler) step(step process.Step) op {
 	case *process.Validate:
 		return c.validate(s)
 	case *process.Assign:
+		if s.Static {
+			return c.reused(s, c.assign(s))
+		}
 		return c.assign(s)
 	case *process.Filter:
 		return c.filter(s)

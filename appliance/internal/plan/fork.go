@@ -161,6 +161,7 @@ func (k *fork) join(f *frame, frames []*frame, ends []flow) flow {
 			f.slots[slot] = lane.slots[slot]
 		}
 		f.absorb(&lane.effects)
+		f.measured += lane.measured
 		if len(f.lanes)-f.floor.lanes < maxHeld {
 			f.lanes = append(f.lanes, lane)
 		}

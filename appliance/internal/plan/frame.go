@@ -68,6 +68,8 @@ type frame struct {
 	current             *expr
 	checks              int
 	since               time.Time
+	// measured is the time of the steps that a meter has been told of.
+	measured time.Duration
 
 	memory
 	scratch    []byte
@@ -135,7 +137,7 @@ func (f *frame) release() {
 	f.stack, f.items, f.fields = emptied(f.stack), emptied(f.items), emptied(f.fields)
 	f.own.ctx, f.own.plan, f.own.host, f.own.in, f.own.locked = nil, nil, nil, nil, false
 	f.instance, f.parent, f.scene, f.slots, f.calls, f.fault, f.current = nil, nil, scene{}, nil, 0, nil, nil
-	f.floor, f.free, f.used, f.outcome = holdings{}, nil, 0, Outcome{}
+	f.floor, f.free, f.used, f.measured, f.outcome = holdings{}, nil, 0, 0, Outcome{}
 	frames.Put(f)
 }
 

@@ -14,7 +14,10 @@ import (
 type Plan struct {
 	// Process is the tree that it was compiled from.
 	Process *process.Process
+	// Written is the process as it was written, if Process is a rewritten copy.
+	Written *process.Process
 
+	meter   Meter
 	options *Options
 	limits  *limits
 	device  string
@@ -37,6 +40,13 @@ type entry struct {
 
 // Run runs one instance. The caller must release the outcome, which is never nil.
 func (p *Plan) Run(ctx context.Context, host Host, in *Input) *Outcome {
+	if p.meter != nil {
+		return p.runMetered(ctx, host, in)
+	}
+	return p.run(ctx, host, in)
+}
+
+func (p *Plan) run(ctx context.Context, host Host, in *Input) *Outcome {
 	f := p.start(ctx, host, in)
 	if f.guarded((*frame).begin) == failed {
 		f.guarded((*frame).giveUp)

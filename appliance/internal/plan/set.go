@@ -138,6 +138,7 @@ func (s *Set) open(ctx context.Context, d *site.Decoder, p *process.Process) {
 		case *process.Translate:
 			if t := s.translator(ctx, d, step); t != nil {
 				step.Deterministic, step.TakesBytes, step.Logs = t.Deterministic(), !t.ReadsTree(), t.Logs()
+				step.MakesTree = t.MakesTree()
 				checkParams(d, step, t)
 			}
 		case *process.Validate:
@@ -159,9 +160,9 @@ func (s *Set) Compile(ctx context.Context, d *site.Decoder, p *process.Process) 
 func (s *Set) CompileMetered(ctx context.Context, d *site.Decoder, p *process.Process, meter Meter) *Plan {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	plan := &Plan{Process: p, options: &s.options, limits: &s.limits, device: s.site.Device, main: newRoutine(p, false), points: map[string]*point{}}
+	plan := &Plan{Process: p, meter: meter, options: &s.options, limits: &s.limits, device: s.site.Device, main: newRoutine(p, false), points: map[string]*point{}}
 	c := &compiler{
-		ctx: ctx, d: d, set: s, plan: plan, meter: meter, routine: plan.main,
+		ctx: ctx, d: d, set: s, plan: plan, routine: plan.main,
 		subroutines: map[*process.Process]*routine{}, settingsOf: map[*process.Settings]*message{},
 	}
 	for _, e := range p.Receives {

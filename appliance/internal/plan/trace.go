@@ -96,23 +96,3 @@ func (f *frame) shownBytes(m *message) []byte {
 	}
 	return m.raw
 }
-
-// Meter gives what is told the time of each run of a switch's path or a fork's
-// lane, or nil. The block past a switch's last path stands for taking none.
-type Meter func(step process.Step, block int) func(time.Duration)
-
-func (c *compiler) metered(step process.Step, block int, run op) op {
-	if c.meter == nil {
-		return run
-	}
-	record := c.meter(step, block)
-	if record == nil {
-		return run
-	}
-	return func(f *frame) flow {
-		start := time.Now()
-		ended := run(f)
-		record(time.Since(start))
-		return ended
-	}
-}

@@ -121,7 +121,7 @@ func (c *compiler) translate(s *process.Translate) op {
 	if t.Translator == nil {
 		return nil
 	}
-	t.asTree = t.MakesTree() && parsedNext(c.rest, s.As)
+	t.asTree = t.MakesTree() && (s.Merged || parsedNext(c.rest, s.As))
 	t.in, t.params = c.body(s.In, new(process.Encoding)), c.params(s.Params)
 	if o := t.Output(); o != nil {
 		if t.contentType = o.MediaType; o.MediaType == "" && o.Method == doc.MethodHTML {

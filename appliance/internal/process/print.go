@@ -65,6 +65,8 @@ func Summary(step Step) string {
 	case *Translate:
 		if detail = words(s.File, params(s.Params), flows(s.In, s.As)); s.Skip {
 			return "skip translate " + detail
+		} else if s.Merged {
+			detail += ", handed on as a tree"
 		}
 	case *Validate:
 		detail = words(s.Schema, flows(s.In, VarMsg))
@@ -73,7 +75,9 @@ func Summary(step Step) string {
 		for i := range all {
 			all[i] = s.Assignments[i].String()
 		}
-		detail = strings.Join(all, "; ")
+		if detail = strings.Join(all, "; "); s.Static {
+			detail = "once " + detail
+		}
 	case *Switch:
 		for _, i := range s.Order {
 			detail = words(cmp.Or(detail, "in the order"), fmt.Sprint(i+1))

@@ -47,6 +47,9 @@ type (
 		// These are filled in by whoever opens File. An operator takes bytes, and so
 		// does not parse In. Log lines do not count as effects.
 		Deterministic, TakesBytes, Logs bool
+		// MakesTree says that writing the result and reading it again changes nothing.
+		// Merged says that only translations read it, so that it need not be written.
+		MakesTree, Merged bool
 		// Skip says that nothing reads As, and that the stylesheet fails only on a
 		// character that XML cannot hold. It runs only if it is given one.
 		Skip bool
@@ -62,6 +65,9 @@ type (
 	Assign struct {
 		Header
 		Assignments []Assignment
+		// Static says that they all set one variable, to values that are the same in
+		// every instance. If it starts from nothing or a literal, it is built once.
+		Static bool
 	}
 	// Filter ends the innermost lane, round, part or instance unless When holds.
 	Filter struct {

@@ -255,7 +255,7 @@ func cloneOne(step Step) Step {
 		c.Params = slices.Clone(s.Params)
 		return &c
 	case *Assign:
-		c := &Assign{s.Header, slices.Clone(s.Assignments)}
+		c := &Assign{s.Header, slices.Clone(s.Assignments), s.Static}
 		for i := range c.Assignments {
 			c.Assignments[i].Path = slices.Clone(c.Assignments[i].Path)
 		}

@@ -1,0 +1,111 @@
+package node
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/sluice/sluice/appliance/internal/monitor"
+	"github.com/sluice/sluice/appliance/internal/optimize"
+	"github.com/sluice/sluice/appliance/internal/site"
+	"github.com/sluice/sluice/appliance/internal/store"
+)
+
+// profileSpace has the persistent monitor's profiles, by process.
+const profileSpace = "node/profiles"
+
+// goneProfiles is how many profiles are kept of processes that no longer run.
+const goneProfiles = 16
+
+func (n *Node) profiles() *store.Space {
+	return n.store.Space(profileSpace, n.store.Account(profileSpace))
+}
+
+// earlierProfile returns what is known of a process that is about to run: from
+// the plan that it replaces, or from the store. The caller holds n.mu.
+func (n *Node) earlierProfile(name string) *monitor.Profile {
+	var data []byte
+	var err error
+	if r := n.processes[name]; r != nil {
+		data, err = tunerOf(r.trigger).Save()
+	} else if optimizerOf(n.site).monitor == monitorPersistent {
+		data, err = n.profiles().Get(name)
+	}
+	var p *monitor.Profile
+	if err == nil && data != nil {
+		p, err = monitor.Decode(data)
+	}
+	if err != nil {
+		n.log.Warn().Err(err).Str("process", name).Msg("the stored measurements cannot be read, so they start again")
+	}
+	return p
+}
+
+// profileKeeper stores the profiles that have changed, and so none while the
+// appliance is idle. Only the optimizer's loop uses it.
+type profileKeeper struct {
+	n *Node
+	// stored has the tuners whose last profile is in the store.
+	stored map[*optimize.Tuner]bool
+}
+
+func (k *profileKeeper) save(ctx context.Context) {
+	space, wrote := k.n.profiles(), false
+	all, stored := k.n.running(), k.stored
+	k.stored = map[*optimize.Tuner]bool{}
+	for _, r := range all {
+		tuner := tunerOf(r.trigger)
+		if instances, _ := tuner.Work(); !tuner.Unsaved() && (stored[tuner] || instances == 0) {
+			k.stored[tuner] = true
+			continue
+		}
+		data, err := tuner.Save()
+		// A tuner that has only just taken over may have nothing new.
+		if old, _ := space.Get(r.name); err == nil && !bytes.Equal(old, data) {
+			err = space.Put(ctx, r.name, data)
+		}
+		if k.stored[tuner] = err == nil; err != nil {
+			k.n.log.Debug().Err(err).Str("process", r.name).Msg("the measurements are not stored yet")
+		}
+		wrote = true
+	}
+	if count, _ := space.Len(); wrote && count > int64(len(all))+goneProfiles {
+		if err := dropOldest(ctx, space, all); err != nil {
+			k.n.log.Debug().Err(err).Msg("old measurements are not dropped yet")
+		}
+	}
+}
+
+func dropOldest(ctx context.Context, space *store.Space, all []*running) error {
+	var gone []*monitor.Profile
+	err := space.Scan("", func(name string, data []byte) bool {
+		if !slices.ContainsFunc(all, func(r *running) bool { return r.name == name }) {
+			gone = append(gone, &monitor.Profile{Process: name})
+			if p, err := monitor.Decode(data); err == nil {
+				gone[len(gone)-1].Updated = p.Updated
+			}
+		}
+		return true
+	})
+	slices.SortFunc(gone, func(a, b *monitor.Profile) int { return b.Updated.Compare(a.Updated) })
+	for _, p := range gone[min(len(gone), goneProfiles):] {
+		err = errors.Join(err, space.Put(ctx, p.Process, nil))
+	}
+	return err
+}
+
+// StoredProfiles returns, by name, what the persistent monitor has left in the
+// store of a site that is not running.
+func StoredProfiles(s *site.Site) (profiles []*monitor.Profile, err error) {
+	err = store.Peek(s.Data, profileSpace, func(name string, data []byte) error {
+		p, err := monitor.Decode(data)
+		if err != nil {
+			return fmt.Errorf("cannot read the measurements of %s: %w", name, err)
+		}
+		profiles = append(profiles, p)
+		return nil
+	})
+	return profiles, err
+}

@@ -1,0 +1,135 @@
+package optimize
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/appliance/internal/monitor"
+)
+
+// worse is how much longer than the plan before it a new one may take, and stay.
+const worse = 0.05
+
+// Analyze looks at what was measured since the last time, and reports whether it
+// has swapped the plan. Instances may run meanwhile.
+func (t *Tuner) Analyze(ctx context.Context) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.count(t.sampler.Restart())
+	t.counted = 0
+	// A plan that no longer suits the messages says nothing about its predecessor.
+	return t.improve(ctx) || t.judge()
+}
+
+// improve swaps in a new plan if any knob has a better setting.
+func (t *Tuner) improve(ctx context.Context) bool {
+	var reasons []string
+	var model *Model
+	old, saved := t.live.Load(), 0.0
+	for _, k := range t.knobs {
+		readings := k.read()
+		if readings == nil {
+			continue
+		}
+		if model == nil {
+			model = new(Calibrate(old.probe.Plan.Process, t.profile))
+		}
+		if better := k.revise(readings, *model); better != nil {
+			reasons = append(reasons, lineOf(better.note.Pos)+": "+better.note.What+": "+better.note.Why)
+			if s := t.profile.Steps[k.key]; s != nil {
+				saved += better.saves * s.Own.Frequency()
+			}
+		}
+	}
+	if reasons == nil {
+		return false
+	}
+	var rival *edition
+	if !t.byCount {
+		old.probe.recorder.Whole.Drain()
+		rival = &edition{plan: old.plan, probe: old.probe, settings: old.settings}
+	}
+	if !t.publish(ctx, rival) {
+		t.reset(old.settings)
+		return false
+	}
+	t.forget(old.settings)
+	whole := max(t.profile.Whole.Mean(), 1e-3)
+	t.swapped(monitor.Swap{Event: "swapped", Reason: strings.Join(reasons, "; "), PredictedGain: min(max(saved/whole, 0), 0.95)})
+	return true
+}
+
+// forget drops the times of the knobs that are no longer set as they were.
+func (t *Tuner) forget(were []setting) {
+	for i, k := range t.knobs {
+		if s := t.profile.Steps[k.key]; s != nil && k.tuning != were[i].tuning {
+			s.Own = monitor.Tally{}
+		}
+	}
+}
+
+// reset sets the knobs as they were, and keeps them from the settings that they lose.
+func (t *Tuner) reset(were []setting) {
+	t.forget(were)
+	for i, k := range t.knobs {
+		if k.tuning != were[i].tuning {
+			k.spurned, k.setting = k.grounds, were[i]
+			if t.profile.Grounds[k.key] = k.grounds; k.note == nil {
+				delete(t.profile.Grounds, k.key)
+			}
+		}
+	}
+}
+
+// judge ends the trial of a new plan once it and the one before have both run
+// often enough. They take turns, so they meet the same messages and the same load.
+func (t *Tuner) judge() bool {
+	now := t.live.Load()
+	if now.rival == nil {
+		return false
+	}
+	longer, known := now.probe.recorder.Whole.Compare(&now.rival.probe.recorder.Whole)
+	if !known {
+		return false
+	}
+	t.profile.History[len(t.profile.History)-1].MeasuredGain, t.unsaved = new(monitor.Round(-longer)), true
+	if longer <= worse {
+		t.live.Store(&edition{plan: now.plan, probe: now.probe, settings: now.settings})
+		return false
+	}
+	t.reset(now.rival.settings)
+	t.live.Store(now.rival)
+	reason := fmt.Sprintf("the last swap is taken back: its instances took %.0f%% longer than those of the plan before", 100*longer)
+	t.swapped(monitor.Swap{Event: "taken back", Reason: reason, PredictedGain: longer / (1 + longer)})
+	return true
+}
+
+func (t *Tuner) swapped(s monitor.Swap) {
+	s.Time, s.PredictedGain, t.unsaved = time.Now(), monitor.Round(s.PredictedGain), true
+	t.profile.Note(s)
+	t.log.Info().Str("process", t.base.Name).Str("reason", s.Reason).Float64("predicted_gain", s.PredictedGain).
+		Float64("predicted_gain_us", monitor.Round(s.PredictedGain*t.profile.Whole.Mean())).Msg("plan swapped")
+}
+
+// Work returns how many instances have run, and about how long one of them
+// computes: its time without what it waits for.
+func (t *Tuner) Work() (instances int64, micros float64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	micros = t.profile.Overhead.Mean()
+	for _, s := range t.profile.Steps {
+		if s.Verb != "invoke" && s.Verb != "delay" && s.Verb != "fork" {
+			micros += s.Own.Frequency() * s.Own.Mean()
+		}
+	}
+	return t.profile.Instances, micros
+}
+
+// NoteOutside tells the tuner what a message has cost outside its instance.
+func (t *Tuner) NoteOutside(micros float64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.profile.NoteOutside(micros)
+}

@@ -1,0 +1,153 @@
+package console
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/sluice/sluice/appliance/internal/node"
+	"github.com/sluice/sluice/appliance/internal/site"
+	"github.com/sluice/sluice/appliance/internal/testserver"
+)
+
+const (
+	token     = "0123456789abcdef-token"
+	anyPort   = "console: {listen: '127.0.0.1:0'}"
+	withToken = "console: {listen: '127.0.0.1:0', token: " + token + "}"
+)
+
+// rig is the site in testdata with its console, run in this process.
+type rig struct {
+	*testing.T
+	*Console
+	shop string
+	log  testserver.Log
+	// erpDown and crmRefuses make those receivers answer 503 and 400.
+	erpDown, crmRefuses atomic.Bool
+	// crmDelay is how long the CRM takes to answer.
+	crmDelay atomic.Int64
+}
+
+func load(t *testing.T, dir, config string) (*site.Site, *site.Decoder) {
+	if err := os.WriteFile(filepath.Join(dir, site.ConfigFile), []byte(config), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	options, d := node.SiteOptions(), new(site.Decoder)
+	options.Sections = append(options.Sections, Section)
+	return site.Load(d, dir, options), d
+}
+
+// start runs the site with more lines at the end of its connections.
+func start(t *testing.T, more string) *rig {
+	r, dir := &rig{T: t, shop: testserver.FreeAddr(t)}, t.TempDir()
+	receivers := httptest.NewServer(http.HandlerFunc(r.receive))
+	t.Cleanup(receivers.Close)
+	r.must(os.CopyFS(dir, os.DirFS("testdata/site")))
+	s, d := load(t, dir, fmt.Sprintf(`
+device: gw-hamburg-01
+threads: 2
+drain: 1s
+store: {quota: 2GiB}
+optimizer: {analysis_interval: 1s}
+connections:
+  shop: {url: "listen://%s"}
+  crm: {url: "%s/crm", party: sales}
+  erp: {url: "%[2]s/erp"}
+  historian: {url: "%[2]s/historian"}
+%s
+`, r.shop, receivers.URL, more))
+	r.must(d.Err())
+	log := zerolog.New(&r.log).Level(zerolog.InfoLevel)
+	n, err := node.Start(t.Context(), s, log)
+	r.must(err)
+	r.Console = Start(n, log)
+	t.Cleanup(func() {
+		r.Close()
+		if r.must(n.Stop()); t.Failed() {
+			t.Log(r.log.String())
+		}
+	})
+	testserver.Next(t, n.Ready())
+	return r
+}
+
+func (r *rig) receive(w http.ResponseWriter, request *http.Request) {
+	switch name := strings.Split(request.URL.Path, "/")[1]; {
+	case name == "erp" && r.erpDown.Load():
+		w.WriteHeader(http.StatusServiceUnavailable)
+	case name == "crm" && r.crmRefuses.Load():
+		http.Error(w, "<b>no such customer</b>", http.StatusBadRequest)
+	case name == "crm":
+		time.Sleep(time.Duration(r.crmDelay.Load()))
+	}
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+type reply struct {
+	status int
+	header http.Header
+	body   string
+}
+
+// request takes its headers as names and values in turn.
+func (r *rig) request(method, url, body string, headers ...string) reply {
+	r.Helper()
+	request, err := http.NewRequestWithContext(r.Context(), method, url, strings.NewReader(body))
+	r.must(err)
+	request.Header.Set("Content-Type", "application/json")
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Set(headers[i], headers[i+1])
+	}
+	request.Host = request.Header.Get("Host")
+	response, err := http.DefaultClient.Do(request)
+	r.must(err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	r.must(err)
+	return reply{response.StatusCode, response.Header, string(text)}
+}
+
+// feed gives a process a message.
+func (r *rig) feed(process, body string) {
+	r.Helper()
+	if got := r.request("POST", "http://"+r.shop+"/"+process, body, "Content-Type", ""); got.status != http.StatusAccepted {
+		r.Fatalf("%s answers %d %s", process, got.status, got.body)
+	}
+}
+
+func order(kind, customer string) string {
+	return fmt.Sprintf(`<order kind=%q><customer>%s</customer><line sku="A-100" quantity="4"/></order>`, kind, customer)
+}
+
+func (r *rig) status() node.Status {
+	status, err := r.node.Status(r.Context(), node.Nothing{})
+	r.must(err)
+	return status
+}
+
+func (r *rig) rules() node.RuleList {
+	rules, err := r.node.Rules(r.Context(), node.Nothing{})
+	r.must(err)
+	return rules
+}
+
+// untilDead waits until the orders have so many dead letters.
+func (r *rig) untilDead(count int64) {
+	r.Helper()
+	testserver.Eventually(r.T, fmt.Sprint(count, " dead letters"), func() bool { return r.status().Processes[0].Dead == count })
+}

@@ -1,0 +1,5 @@
+<xsl:stylesheet version="1.0" xmlns:xsl="http://www.w3.org/1999/XSL/Transform">
+  <xsl:template match="/order">
+    <sale customer="{customer}" lines="{count(line)}"/>
+  </xsl:template>
+</xsl:stylesheet>

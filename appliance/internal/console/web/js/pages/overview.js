@@ -1,0 +1,70 @@
+import { act, app, backlog, link, series } from '../app.js';
+import { chart, sparkline } from '../charts.js';
+import { h } from '../dom.js';
+import { age, bytes, count, latency, plural, rate, sum } from '../format.js';
+import { amount, badge, button, card, column, figure, gauge, table, tile } from '../widgets.js';
+
+export default {
+  title: 'Overview',
+  about: 'What flows, and what waits. Rates are over the last ten seconds.',
+  view: () => [
+    tiles(app.status),
+    h('div.pair',
+      card('Messages a second', both('rate', 'Processed', 'Delivered', rate)),
+      card('Backlog', both('backlog', 'Inputs', 'Outbox', count))),
+    card('Processes', table(processColumns, app.status.processes, { empty: 'This appliance runs no process yet.' })),
+    card('Receivers', table(receiverColumns, app.status.receivers, {
+      empty: 'No process sends or invokes.', below: r => r.error && h('span.problem', r.error),
+    })),
+  ],
+};
+
+function both(name, ofProcesses, ofReceivers, format) {
+  return chart([
+    { label: ofProcesses, points: series('processes', name) },
+    { label: ofReceivers, points: series('receivers', name) },
+  ], format);
+}
+
+function tiles({ processes, receivers, store }) {
+  const all = [...processes, ...receivers];
+  const oldest = Math.max(0, ...all.map(item => item.oldest_seconds));
+  const letters = sum(processes, p => p.dead);
+  const down = receivers.filter(r => r.state !== 'up').length;
+  return h('div.tiles',
+    tile('Processed', rate(sum(processes, p => p.rate)), `${count(sum(processes, p => p.total))} since the start`, { href: link('performance') }),
+    tile('Backlog', count(sum(all, backlog)), oldest > 0 ? `the oldest for ${age(oldest)}` : 'nothing waits long', { href: link('messages') }),
+    tile('Receivers up', `${receivers.length - down} of ${receivers.length}`, down ? 'sends are held' : 'none is down', { href: link('queues'), tone: down && 'warn' }),
+    tile('Dead letters', count(letters), letters ? `in ${plural(processes.filter(p => p.dead).length, 'process')}` : 'none to look at', { href: link('dead'), tone: letters && 'bad' }),
+    tile('Store', bytes(store.bytes), store.disk_full ? 'the disk is full' : `of ${bytes(store.quota)}`, { tone: store.disk_full && 'bad' }));
+}
+
+const trend = kind => column('Rate', item => h('span.trend', sparkline(series(kind, 'rate', item.name)), h('span', rate(item.rate))), 'number');
+
+const processColumns = [
+  column('Process', p => (p.state === 'gone' ? p.name : h('a', { href: link('plans', { process: p.name }) }, p.name)), 'name'),
+  column('State', p => badge(p.state)),
+  trend('processes'),
+  figure('Latency', latency),
+  figure('Backlog', p => amount(backlog(p), link('messages', { process: p.name }))),
+  figure('Done', p => amount(p.total)),
+  figure('Dead', p => amount(p.dead, link('dead', { process: p.name }))),
+  column('', p => p.state !== 'gone' && pauser(p), 'actions'),
+];
+
+function pauser({ name, state }) {
+  const paused = state !== 'paused';
+  const label = paused ? 'Pause' : 'Resume';
+  const told = paused ? `Paused ${name}. Its guaranteed messages are stored meanwhile.` : `Resumed ${name}.`;
+  return button(label, () => act('process.pause', { process: name, paused }, () => told), { 'aria-label': `${label} ${name}` });
+}
+
+const receiverColumns = [
+  column('Receiver', r => r.name, 'name'),
+  column('State', r => badge(r.state)),
+  trend('receivers'),
+  figure('Latency', latency),
+  figure('Outbox', r => amount(r.queued, link('messages', { receiver: r.name }))),
+  figure('Done', r => amount(r.total)),
+  figure('Delivering', r => gauge(r.delivering, r.limit)),
+];

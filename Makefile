@@ -10,7 +10,7 @@ ARGS    ?=
 CASES   ?= $(wildcard ../shared/cases)
 DEMO    := firmware-config/demo
 
-.PHONY: build slim ops test lint reference demo bench bench-peers crashtest crashtest-short loadtest cross cross-test conformance clean
+.PHONY: console-picture build slim ops test lint reference demo bench bench-peers crashtest crashtest-short loadtest cross cross-test conformance clean
 
 build:
 	$(BUILD) -tags '$(TAGS)' -o bin/sluice ./cmd/sluice
@@ -38,6 +38,10 @@ lint:
 # Rewrites docs/reference from the field declarations.
 reference:
 	$(GO) test ./appliance/cli -run TestReference -update
+
+# Retakes the console's screenshot; needs chromium.
+console-picture:
+	$(GO) test ./appliance/internal/console -run TestPictures -picture '$(CURDIR)/docs/console.png' $(ARGS)
 
 demo: build
 	$(GO) run ./tools/demo $(ARGS)

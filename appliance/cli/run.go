@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/appliance/internal/console"
 	"github.com/sluice/sluice/appliance/internal/node"
 	"github.com/sluice/sluice/appliance/internal/site"
 )
@@ -63,6 +64,7 @@ func serve(ctx context.Context, s *site.Site, log zerolog.Logger, hangups <-chan
 		}
 		return err
 	}
+	web := console.Start(n, log)
 	for ready := n.Ready(); ; {
 		select {
 		case <-ready:
@@ -75,9 +77,11 @@ func serve(ctx context.Context, s *site.Site, log zerolog.Logger, hangups <-chan
 				log.Info().Int("processes", len(n.Triggers())).Msg("reloaded")
 			}
 		case err := <-n.Failed():
+			web.Close()
 			return errors.Join(err, n.Stop())
 		case <-ctx.Done():
 			log.Info().Msg("stopping")
+			web.Close()
 			if err := n.Stop(); err != nil {
 				return err
 			}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"github.com/sluice/sluice/appliance/internal/console"
 	"github.com/sluice/sluice/appliance/internal/node"
 	"github.com/sluice/sluice/appliance/internal/site"
 )
@@ -9,5 +10,6 @@ import (
 // sections of the services around it.
 func siteOptions() site.Options {
 	o := node.SiteOptions()
+	o.Sections = append(o.Sections, console.Section)
 	return o
 }

@@ -2,7 +2,6 @@ package console
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"strconv"
 	"strings"
@@ -39,8 +38,8 @@ func configType() site.Type[Config] {
 			site.Set("enabled", site.Bool(), func(c *Config, on bool) { c.Off = !on }, "With `false`, no port is opened.").Default("true"),
 			site.Key("listen", site.Parsed("a host and port", parseAddress), func(c *Config) *string { return &c.Listen },
 				"The default is `"+defaultHost+":"+defaultPort+"`. With port 0 the system picks one, and the log names it."),
-			site.Key("token", site.Parsed("a token", parseToken), func(c *Config) *string { return &c.Token },
-				"What a browser or a scraper must show: at least 16 characters. It is needed off loopback.").Secret(),
+			site.Key("token", site.Parsed("at least 16 characters of ASCII, without spaces", parseToken), func(c *Config) *string { return &c.Token },
+				"What a browser or a scraper must show. It is needed off loopback.").Secret(),
 		},
 		site.Inline(func(c *Config) *adapter.TLS { return &c.TLS }, adapter.CertificateFields()...)...)...)
 	onOrOff := site.Convert(site.Bool(), func(_ *site.Decoder, _ *site.Node, on bool) Config { return Config{Off: !on} })
@@ -62,7 +61,7 @@ func parseAddress(text string) (string, error) {
 func parseToken(text string) (string, error) {
 	token := strings.TrimSpace(text)
 	if len(token) < minToken || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return "", fmt.Errorf(`it needs at least %d characters, of ASCII without spaces; "openssl rand -hex 16" makes one`, minToken)
+		return "", errors.New("it is too short, or holds other characters")
 	}
 	return token, nil
 }

@@ -45,8 +45,17 @@ func (s *steering) printStatus(status node.Status) error {
 			count(p.Total), rate(p.Flow), latency(p.Flow), age(p.OldestSeconds), count(p.Dead), count(p.Dropped),
 		})
 	}
-	if err := s.table(rows); err != nil || len(status.Receivers) == 0 {
+	if err := s.table(rows); err != nil {
 		return err
+	}
+	for _, p := range status.Processes {
+		if z := p.Sizes; p.Tuned {
+			fmt.Fprintf(s.stdout, "%s is tuned to threads %d, cache %d, refill %d, ack_queue %d; a crash repeats at most %d messages and flags %d\n",
+				p.Name, z.Threads, z.Cache, z.Refill, z.AckQueue, p.Bounds.Repeated, p.Bounds.Redelivered)
+		}
+	}
+	if len(status.Receivers) == 0 {
+		return nil
 	}
 	fmt.Fprintln(s.stdout)
 	rows = [][]string{{"RECEIVER", "STATE", "QUEUED", "DELIVERING", "DONE", "RATE", "LATENCY", "OLDEST", "ERROR"}}

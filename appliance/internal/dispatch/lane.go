@@ -72,7 +72,7 @@ func (l *lane) count(n int64) {
 func (l *lane) chained() bool { return l.serial && !l.r.Sender().Ordered() }
 
 // window is wide enough to keep the slots of a rule busy while a sync is under way.
-func (l *lane) window() int { return max(l.outlet.terms.Load().Window, 2*l.r.widest) }
+func (l *lane) window() int { return max(l.outlet.terms.Load().window(l.r), 2*l.r.widest) }
 
 func (l *lane) grown() {
 	l.r.mu.Lock()

@@ -20,6 +20,8 @@ type Terms struct {
 	Serial bool
 	// Window bounds, for each lane, the sends that a crash can repeat.
 	Window int
+	// Pipeline, if more, takes its place for receivers that take sends in one stream.
+	Pipeline int
 	// Expiry, unless 0, is how long a send may wait in the outbox.
 	Expiry time.Duration
 }
@@ -35,6 +37,8 @@ type Outlet struct {
 	dead    *dead.Box
 	terms   atomic.Pointer[Terms]
 	backlog atomic.Int64
+	// fansOut is set once a send has gone to a receiver that does not pipeline.
+	fansOut atomic.Bool
 
 	mu    sync.RWMutex
 	lanes map[laneKey]*lane
@@ -63,6 +67,16 @@ func (o *Outlet) SetTerms(t Terms) {
 
 // Backlog counts the process's sends in the outbox.
 func (o *Outlet) Backlog() int64 { return o.backlog.Load() }
+
+// Pipelines reports whether all the process's receivers so far take their sends in one stream.
+func (o *Outlet) Pipelines() bool { return !o.fansOut.Load() }
+
+func (t *Terms) window(r *receiver) int {
+	if t.Pipeline > t.Window && r.Sender().Ordered() {
+		return t.Pipeline
+	}
+	return t.Window
+}
 
 // laneKey names one of a process's queues in the outbox. Interfaces and
 // priorities have their own, so that none waits behind another's backlog. A

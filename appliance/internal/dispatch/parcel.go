@@ -64,7 +64,10 @@ func (o *Outlet) Ship(p *Parcel, shipper Shipper, id, key string, sends []plan.S
 	for i := range sends {
 		a := &p.attempts[i]
 		*a = attempt{parcel: p, lane: o.lane(keyOf(&sends[i], terms.Serial)), send: &sends[i], id: id + "." + strconv.Itoa(i+1), key: key}
-		if a.begin(straight, terms.Window) {
+		if !a.lane.r.Sender().Ordered() {
+			o.fansOut.Store(true)
+		}
+		if a.begin(straight, terms.window(a.lane.r)) {
 			a.lane.r.send(a.flight, a.id, a.send, a.end)
 		}
 	}

@@ -35,6 +35,7 @@ type Node struct {
 	budget      *trigger.Budget
 	connections map[string]adapter.Connection // the clock is ""
 	analyses    analyses
+	strained    chan struct{} // a trigger has reason to grow
 	paused      *store.Space
 
 	// changing admits one change of the processes at a time, or the stop.
@@ -82,6 +83,7 @@ func Open(ctx context.Context, s *site.Site, log zerolog.Logger) (_ *Node, err e
 	n := &Node{
 		site: s, log: log, started: time.Now(), budget: trigger.NewBudget(s.Threads), processes: map[string]*running{},
 		connections: map[string]adapter.Connection{}, ready: make(chan struct{}), failed: make(chan error, 1),
+		strained: make(chan struct{}, 1),
 	}
 	if n.store, err = store.Open(ctx, store.Options{Dir: s.Data, Quota: storeSection.Of(s).quota, Log: log}); err != nil {
 		return nil, err

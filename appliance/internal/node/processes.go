@@ -137,7 +137,7 @@ func (n *Node) switchTo(set, fallback *plan.Set, first bool) (retired []<-chan s
 	for name, role := range cast {
 		r := n.processes[name]
 		if r == nil {
-			env := trigger.Env{Store: n.store, Dispatcher: n.dispatcher, Budget: n.budget, Log: n.log}
+			env := trigger.Env{Store: n.store, Dispatcher: n.dispatcher, Budget: n.budget, Log: n.log, Strained: n.strained}
 			r = &running{name: name, held: role.plan == nil, trigger: trigger.New(env, role.process, n.cue(set, role))}
 			n.processes[name], added = r, append(added, r)
 		}

@@ -59,6 +59,7 @@ func tunerOf(t *trigger.Trigger) *optimize.Tuner {
 func (n *Node) startAnalysis() {
 	if c := optimizerOf(n.site); c.monitor != monitorEmpty {
 		n.chores.Go(func() { n.analyzeEvery(c) })
+		n.chores.Go(func() { n.sizeTriggers(c.interval) })
 	}
 }
 

@@ -169,6 +169,7 @@ func (t *Trigger) close(it *item) {
 	default:
 		it.answer(it.reply, nil)
 	}
+	t.noteDone(it)
 	t.open--
 	if it.setup.sizes.AckQueue == 1 {
 		t.releaseKey(it)

@@ -38,6 +38,8 @@ type Status struct {
 	dispatch.Flow
 	Sizes  Sizes  `json:"sizes"`
 	Bounds Bounds `json:"crash_bounds"`
+	// Tuned says that the sizes have been raised to suit the load.
+	Tuned bool `json:"tuned,omitempty"`
 }
 
 // Status returns the trigger's state.
@@ -45,6 +47,7 @@ func (t *Trigger) Status() Status {
 	s := Stored(t.env.Store, t.name)
 	setup := t.setup.Load()
 	s.State, s.Sizes, s.Bounds = "running", setup.sizes, setup.sizes.Bounds()
+	s.Tuned = setup.tuned != Sizes{}
 	if t.account.Full() || slices.ContainsFunc(setup.parts, (*store.Account).Full) {
 		s.State = "full"
 	}

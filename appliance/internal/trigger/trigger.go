@@ -34,6 +34,8 @@ type Env struct {
 	Dispatcher *dispatch.Dispatcher
 	Budget     *Budget
 	Log        zerolog.Logger
+	// Strained, unless nil or full, is told when a trigger has reason to Grow.
+	Strained chan<- struct{}
 }
 
 // What a process has in the store, under these prefixes and its name.
@@ -81,6 +83,7 @@ type Trigger struct {
 	unsynced int // the ack queue
 	meter    dispatch.Meter
 	counts   Counts
+	sizing   sizing
 
 	workers sync.WaitGroup
 }

@@ -59,7 +59,7 @@ func (w *worker) work() {
 		if !stopping {
 			t.idle = append(t.idle, w)
 		}
-		if t.starved() {
+		if t.noteIdle(); t.starved() {
 			t.env.Store.Flush()
 		}
 		t.mu.Unlock()
@@ -180,6 +180,7 @@ func (w *worker) Pause() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.computing--
+	t.notePause()
 	t.kick()
 }
 

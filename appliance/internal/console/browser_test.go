@@ -27,6 +27,7 @@ func TestInChromium(t *testing.T) {
 		{"a paused process keeps its messages", anyPort, pauseAndResume},
 		{"payloads are text", anyPort, showPayloads},
 		{"dead letters are retried and dropped", anyPort, retryDead},
+		{"a plan is drawn with its costs and changes", anyPort, drawPlans},
 		{"every page fits a phone", anyPort, fitPhone},
 		{"another site's page cannot steer", anyPort, postAcrossSites},
 		{"the token is asked for", withToken, signIn},
@@ -143,6 +144,24 @@ func retryDead(b *tab) {
 	b.click("td button", "Drop")
 	b.click("dialog button", "Drop")
 	b.untilDead(0)
+}
+
+func drawPlans(b *tab) {
+	b.feed("orders", order("standard", "Acme"))
+	b.click("td a", "orders")
+	b.see(".step.replaced", "$unused")
+	b.see(".remarks", "Nothing reads this value")
+	b.see(".pill", "when /order/@kind = 'standard' 100%")
+	b.until("/^[0-9]/.test(%s.querySelector('.cost').textContent)", finder(".pair > :last-child .step", "translate"))
+	b.click("select", "")
+	b.do(chromedp.KeyEvent("s" + kb.Enter))
+	b.see(".pill.handler", "catch")
+	b.see(".pill.end", "on_error")
+	b.until(`[...document.querySelectorAll('.flowchart')].every(chart => {
+		const boxes = [...chart.querySelectorAll('.step, .pill')].map(e => e.getBBox());
+		const apart = (a, b) => a === b || a.x + a.width <= b.x || b.x + b.width <= a.x || a.y + a.height <= b.y || b.y + b.height <= a.y;
+		return boxes.every(a => a.x + a.width <= chart.width.baseVal.value && boxes.every(b => apart(a, b)));
+	})`)
 }
 
 func fitPhone(b *tab) {

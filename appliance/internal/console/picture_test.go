@@ -85,6 +85,9 @@ func (b *tab) shootAll(name string, width int64, scheme string) {
 		b.visit(page)
 		b.shoot(file(page), chromedp.FullScreenshot(100))
 	}
+	b.do(chromedp.Evaluate[chromedp.Void]("location.hash = '#/plans?process=stock'"))
+	b.see(".pill", "catch")
+	b.shoot(file("scope"), chromedp.FullScreenshot(100))
 	b.visit("Dead letters")
 	b.click("button.id", "")
 	b.see("dialog pre", "")

@@ -10,12 +10,13 @@ import dead from './pages/dead.js';
 import messages from './pages/messages.js';
 import overview from './pages/overview.js';
 import performance from './pages/performance.js';
+import plans from './pages/plans.js';
 import queues from './pages/queues.js';
 import rules from './pages/rules.js';
 
 // A page has a title, a line about itself and view(data, query). It may have
 // load(query), which fetches that data every so many seconds, and shown(status).
-const pages = { overview, messages, queues, performance, dead, rules };
+const pages = { overview, messages, queues, performance, dead, rules, plans };
 
 let route; // the page, its query, and what it has loaded
 let trouble; // why the last status did not come

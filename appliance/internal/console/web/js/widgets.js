@@ -49,9 +49,9 @@ export function amount(n, href) {
 }
 
 // gauge shows how much of a limit is used. A limit of 0 is none.
-export function gauge(used, limit, label = `${count(used)} of ${count(limit)}`) {
+export function gauge(used, limit) {
   if (!limit) return h('span.gauge', count(used), h('span.muted', 'no limit'));
-  return h('span.gauge', bar(used / limit, used >= limit && 'warn'), label);
+  return h('span.gauge', bar(used / limit, used >= limit && 'warn'), h('span', `${count(used)} of ${count(limit)}`));
 }
 
 export function bar(share, tone) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -32,11 +33,16 @@ func (s *steering) printStatus(status node.Status) error {
 	switch {
 	case status.Store.DiskFull:
 		state = "disk full"
+	case status.Cluster != nil && !status.Cluster.Quorum:
+		state = "no quorum"
 	case !status.Ready:
 		state = "waiting for its sources"
 	}
 	fmt.Fprintf(s.stdout, "%s: %s, up %s, %d threads, store %s of %s\n\n",
 		status.Device, state, age(status.UptimeSeconds), status.Threads, byteSize(status.Store.Bytes), byteSize(status.Store.Quota))
+	if err := s.printCluster(status.Cluster); err != nil {
+		return err
+	}
 
 	rows := [][]string{{"PROCESS", "STATE", "QUEUED", "PARKED", "JOINING", "RUNNING", "DONE", "RATE", "LATENCY", "OLDEST", "DEAD", "DROPPED"}}
 	for _, p := range status.Processes {
@@ -69,6 +75,28 @@ func (s *steering) printStatus(status node.Status) error {
 			}
 		}
 	}
+	return s.table(rows)
+}
+
+func (s *steering) printCluster(c *node.ClusterStatus) error {
+	if c == nil {
+		return nil
+	}
+	numbers := func(list []int) string { return strings.Trim(fmt.Sprint(list), "[]") }
+	fmt.Fprintf(s.stdout, "cluster %s, %d partitions\n", c.Name, c.Partitions)
+	if c.Why != "" {
+		fmt.Fprintf(s.stdout, "this node acknowledges nothing: %s\n", c.Why)
+	}
+	if len(c.Missing) > 0 {
+		fmt.Fprintf(s.stdout, "the figures lack these partitions: %s\n", numbers(c.Missing))
+	}
+	rows := [][]string{{"NODE", "STATE", "UP", "PARTITIONS", "QUEUED", "RATE", "SOURCES"}}
+	for _, n := range c.Nodes {
+		rows = append(rows, []string{
+			n.Name, n.State, age(n.UptimeSeconds), numbers(n.Partitions), count(n.Queued), rate(dispatch.Flow{Rate: n.Rate}), strings.Join(n.Sources, ", "),
+		})
+	}
+	defer fmt.Fprintln(s.stdout)
 	return s.table(rows)
 }
 

@@ -15,6 +15,11 @@ var ErrClosed = errors.New("the connection is closed")
 // ErrNoSource is what a connection says to a receive entry that is not its own.
 var ErrNoSource = errors.New("the connection cannot be received from in this way")
 
+// Unavailable is why an inbox takes no message for now, in words fit for a caller.
+type Unavailable string
+
+func (u Unavailable) Error() string { return string(u) }
+
 // TooLarge is the fault of a message that is past limits.size.
 func TooLarge(size, limit int64) *plan.Fault {
 	return plan.Faultf(plan.Malformed, "the message has %d bytes, and limits.size allows %s", size, site.FormatSize(limit))

@@ -40,7 +40,7 @@ func (n *Node) inOpeningOrder() []*site.Connection {
 
 func (n *Node) openConnections() error {
 	for _, c := range n.inOpeningOrder() {
-		opened, err := all.Open(adapter.Env{Site: n.site, Log: n.log, Up: func() { n.dispatcher.Up(c.Name) }}, c)
+		opened, err := all.Open(adapter.Env{Site: n.site, Log: n.log, Up: func() { n.up(c.Name) }}, c)
 		if err != nil {
 			return diag.Errorf(c.Node.Pos, "cannot open the connection %q: %w", c.Name, err)
 		}

@@ -50,7 +50,7 @@ func (n *Node) walk(p *probe) {
 	n.budget.Acquire(urgent)
 	n.budget.Release()
 	p.stage.Store(new("a trigger"))
-	for _, t := range n.Triggers() {
+	for _, t := range n.AtWork() {
 		t.Busy()
 	}
 	p.stage.Store(new("the dispatcher"))

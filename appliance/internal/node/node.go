@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -37,6 +38,10 @@ type Node struct {
 	analyses    analyses
 	strained    chan struct{} // a trigger has reason to grow
 	paused      *store.Space
+
+	cluster atomic.Pointer[Cluster]
+	family  family
+	parent  *Node // of a partition
 
 	// changing admits one change of the processes at a time, or the stop.
 	changing sync.Mutex
@@ -80,11 +85,7 @@ func Start(ctx context.Context, s *site.Site, log zerolog.Logger) (*Node, error)
 // the first Activate. It sets GOMAXPROCS to the site's thread budget.
 func Open(ctx context.Context, s *site.Site, log zerolog.Logger) (_ *Node, err error) {
 	runtime.GOMAXPROCS(s.Threads)
-	n := &Node{
-		site: s, log: log, started: time.Now(), budget: trigger.NewBudget(s.Threads), processes: map[string]*running{},
-		connections: map[string]adapter.Connection{}, ready: make(chan struct{}), failed: make(chan error, 1),
-		strained: make(chan struct{}, 1),
-	}
+	n := newNode(s, log, trigger.NewBudget(s.Threads))
 	if n.store, err = store.Open(ctx, store.Options{Dir: s.Data, Quota: storeSection.Of(s).quota, Log: log}); err != nil {
 		return nil, err
 	}
@@ -96,15 +97,28 @@ func Open(ctx context.Context, s *site.Site, log zerolog.Logger) (_ *Node, err e
 	}
 	n.paused = n.store.Space("node/paused", n.store.Account("node/paused"))
 	n.engine = sandbox.NewEngine(sandbox.Options{Limits: s.Limits.Sandbox(), CacheDir: n.cacheDir()})
-	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.startChores()
 	if err := n.listen(); err != nil {
 		log.Warn().Err(err).Msg("no socket, so commands such as status cannot reach this appliance")
 	}
+	return n, nil
+}
+
+// newNode and startChores make a partition too.
+func newNode(s *site.Site, log zerolog.Logger, budget *trigger.Budget) *Node {
+	return &Node{
+		site: s, log: log, started: time.Now(), budget: budget, processes: map[string]*running{},
+		connections: map[string]adapter.Connection{}, ready: make(chan struct{}), failed: make(chan error, 1),
+		strained: make(chan struct{}, 1),
+	}
+}
+
+func (n *Node) startChores() {
+	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.startAnalysis()
-	if keep := storeSection.Of(s).keepDead; keep > 0 {
+	if keep := storeSection.Of(n.site).keepDead; keep > 0 {
 		n.chores.Go(func() { n.sweepDead(keep) })
 	}
-	return n, nil
 }
 
 func (n *Node) cacheDir() string { return filepath.Join(n.site.Data, "cache") }
@@ -143,6 +157,10 @@ func (n *Node) Stop() error {
 
 	all := n.running()
 	stopSources(ctx, all)
+	if c := n.joined(); c != nil {
+		c.Leave(ctx)
+		cancelHalf() // nothing of its own is at work
+	}
 	settle(half, func() bool { return n.busy(all) })
 	stopTriggers(ctx, all)
 	settle(half, n.dispatcher.Busy)

@@ -115,6 +115,12 @@ func (n *Node) Serve(ctx context.Context, request Request) Response {
 	if request.Version > protocolVersion {
 		return Response{Error: fmt.Sprintf("the request has version %d, and the running appliance knows up to %d", request.Version, protocolVersion)}
 	}
+	if c := n.joined(); c != nil {
+		if response, served := c.Serve(ctx, request); served {
+			response.Error = n.site.Redact(response.Error)
+			return response
+		}
+	}
 	n.mu.Lock()
 	known := append(operations(), n.services...)
 	n.mu.Unlock()

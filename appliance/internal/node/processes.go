@@ -76,7 +76,9 @@ func (n *Node) change(set, fallback *plan.Set) error {
 		more, again := n.switchTo(sets[0], sets[1], false)
 		retired, err = append(retired, more...), errors.Join(err, again)
 	}
-	if first && err == nil {
+	if c := n.joined(); first && err == nil && c != nil {
+		c.Activated()
+	} else if first && err == nil {
 		n.dispatcher.Start()
 		n.warnOfLeftovers()
 	}
@@ -89,7 +91,7 @@ func (n *Node) change(set, fallback *plan.Set) error {
 	if n.fallback == nil && (sets[1] != nil || fallback != nil) {
 		// An instance of the old plan that fails now must still keep its place.
 		n.await(retired)
-		for _, t := range n.Triggers() {
+		for _, t := range n.AtWork() {
 			t.SetTrial(false)
 		}
 	}
@@ -123,7 +125,7 @@ func (n *Node) switchTo(set, fallback *plan.Set, first bool) (retired []<-chan s
 		}
 	}
 	for _, c := range n.connections {
-		if table, ok := c.(interface{ UseFiles(site.Folder) }); ok {
+		if table, ok := c.(interface{ UseFiles(site.Folder) }); ok && n.parent == nil {
 			table.UseFiles(set.Folder())
 		}
 	}
@@ -159,6 +161,10 @@ func (n *Node) switchTo(set, fallback *plan.Set, first bool) (retired []<-chan s
 			n.dispatcher.Connect(name)
 		}
 	}
+	if n.joined() != nil {
+		more, failure := n.switchPartitions(set, fallback)
+		return append(retired, more...), errors.Join(err, failure)
+	}
 	n.startTriggers(added)
 	return retired, err
 }
@@ -177,7 +183,7 @@ func (n *Node) startTriggers(added []*running) {
 			r.trigger.Pause() // which turns callers away
 			continue
 		}
-		if paused, _ := n.paused.Get(r.name); paused != nil {
+		if n.isPaused(r.name) {
 			r.trigger.Pause()
 			n.log.Warn().Str("process", r.name).Msg(`the process is paused; "sluice resume" sets it going`)
 		}

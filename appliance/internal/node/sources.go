@@ -132,6 +132,9 @@ func stopTriggers(ctx context.Context, all []*running) {
 // made before any runs, since they may share a session. If one cannot be made,
 // the others run only to end at once, which frees what they share.
 func (n *Node) startSources(first bool) (err error) {
+	if n.parent != nil {
+		return nil // a partition is fed by the cluster
+	}
 	var launches []func()
 	var stops []context.CancelFunc
 	var unready atomic.Int32
@@ -151,13 +154,12 @@ func (n *Node) startSources(first bool) (err error) {
 		r.broken.Store(false)
 		for _, s := range r.subscribed {
 			i := s.entry
-			source, failure := n.connections[s.from].Source(s.who, s.options)
+			source, inbox, failure := n.source(r.trigger, s, sync.OnceFunc(ready))
 			if failure != nil {
 				err = errors.Join(err, &diag.Error{Pos: p.Receives[i].Pos, Err: failure})
 				continue
 			}
 			unready.Add(1)
-			inbox := r.trigger.Inbox(i, source, sync.OnceFunc(ready))
 			launches = append(launches, func() {
 				r.sources.Go(func() { n.sourceEnded(ctx, r, p.Receives[i].Pos, source.Run(ctx, inbox)) })
 			})

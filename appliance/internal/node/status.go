@@ -19,13 +19,15 @@ type Status struct {
 	Store         store.Stats               `json:"store"`
 	Processes     []trigger.Status          `json:"processes"`
 	Receivers     []dispatch.ReceiverStatus `json:"receivers"`
+	// Cluster is set in one. The store, processes and receivers are then the whole cluster's.
+	Cluster *ClusterStatus `json:"cluster,omitempty"`
 }
 
 // Nothing is the argument of an operation that takes none.
 type Nothing struct{}
 
 // Status returns the state of the appliance.
-func (n *Node) Status(context.Context, Nothing) (Status, error) {
+func (n *Node) Status(ctx context.Context, _ Nothing) (Status, error) {
 	s := Status{
 		Device: n.site.Device, UptimeSeconds: time.Since(n.started).Seconds(), Threads: n.budget.Size(),
 		Store: n.store.Stats(), Processes: []trigger.Status{},
@@ -51,6 +53,9 @@ func (n *Node) Status(context.Context, Nothing) (Status, error) {
 	})
 	for i := range s.Receivers {
 		s.Receivers[i].Error = n.site.Redact(s.Receivers[i].Error)
+	}
+	if c := n.joined(); c != nil {
+		s = c.Status(ctx, s)
 	}
 	return s, nil
 }

@@ -102,7 +102,7 @@ func (n *Node) dismiss(ctx context.Context, old *plan.Set) (err error) {
 		for _, s := range was.subscribed {
 			broker, ok := n.connections[s.from].(sessionKeeper)
 			if ok && !slices.ContainsFunc(now[name].subscribed, s.sharesSession) {
-				if err := broker.Forget(brief, s.who); err != nil {
+				if err := n.forget(brief, broker, s); err != nil {
 					n.log.Warn().Err(err).Str("process", name).Msg("cannot end the session at the broker, which goes on queueing for it")
 				}
 			}
@@ -121,7 +121,7 @@ func (n *Node) bury(ctx context.Context, from, process, why string) error {
 	if count > 0 {
 		n.log.Error().Str("process", process).Int("messages", count).Str("fault", dead.Removed).Str("detail", why).Msg("held messages became dead letters")
 	}
-	return err
+	return errors.Join(err, n.inPartitions(func(p *Node) error { return p.bury(p.ctx, from, process, why) }))
 }
 
 // Replay runs the inputs again that have become dead letters since a time by
@@ -138,5 +138,9 @@ func (n *Node) Replay(ctx context.Context, since int64) (count int, err error) {
 		queue := trigger.Queue(n.store, box.Process())
 		return box.Remove(ctx, letters, func(dead.Letter) *store.Queue { return queue })
 	})
-	return count, err
+	return count, errors.Join(err, n.inPartitions(func(p *Node) error {
+		more, err := p.Replay(p.ctx, since+p.store.Now()-n.store.Now())
+		count += more
+		return err
+	}))
 }

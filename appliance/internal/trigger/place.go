@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/appliance/internal/adapter"
 	"github.com/sluice/sluice/appliance/internal/plan"
 	"github.com/sluice/sluice/appliance/internal/process"
 	"github.com/sluice/sluice/appliance/internal/store/wire"
@@ -153,4 +154,34 @@ func Owner(name string) string {
 func Stamp(meta *plan.Meta) {
 	meta.Time = time.Now()
 	meta.ID = newID(meta.Time)
+}
+
+// Entry names a receive entry to another node, whose process may be older or newer.
+type Entry struct {
+	Index int
+	Sum   uint32
+}
+
+// Entry returns the name of one of the process's receive entries.
+func (t *Trigger) Entry(receive int) Entry { return Entry{receive, t.setup.Load().origins[receive]} }
+
+// InboxOf is Inbox for the messages that came by an entry on any node. The
+// source is this node's for that entry, or nil.
+func (t *Trigger) InboxOf(e Entry, source adapter.Source) adapter.Inbox {
+	in := &inbox{t: t, origin: origin{e.Index, e.Sum}, ready: func() {}}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.informed[in.origin], _ = source.(adapter.Informed)
+	return in
+}
+
+// Entry places a message that came by an entry.
+func (p Placer) Entry(e Entry, meta plan.Meta, body []byte) Place {
+	return p.Message(p.setup.receive(origin{e.Index, e.Sum}), meta, body)
+}
+
+// Precious reports whether a value is state or an aggregate, for which another
+// value under its key cannot stand in.
+func Precious(space, key string) bool {
+	return strings.HasPrefix(space, valuesPrefix) && strings.HasPrefix(key, keyState)
 }

@@ -214,15 +214,15 @@ func (r *route) handOver(caller context.Context, inbox adapter.Inbox, m *adapter
 	defer stop()
 	defer context.AfterFunc(r.ctx, stop)()
 	if !r.who.Replies {
-		if adapter.Store(putting, r.late, inbox, m) != nil {
-			return later("the message cannot be stored now")
+		if err := adapter.Store(putting, r.late, inbox, m); err != nil {
+			return later(because(err, "the message cannot be stored now"))
 		}
 		return &result{Status: http.StatusAccepted}
 	}
 	answered := make(chan *result, 1)
 	m.Answer = func(reply *plan.Reply, fault *plan.Fault) { answered <- resultOf(reply, fault) }
-	if inbox.Put(putting, m) != nil {
-		return later("the process is busy")
+	if err := inbox.Put(putting, m); err != nil {
+		return later(because(err, "the process is busy"))
 	}
 	select {
 	case answer := <-answered:
@@ -231,6 +231,14 @@ func (r *route) handOver(caller context.Context, inbox adapter.Inbox, m *adapter
 	case <-r.late.Done():
 	}
 	return refusal(http.StatusGatewayTimeout, plan.Timeout, "the process has not replied within "+r.Timeout.String()+", and may still complete")
+}
+
+// because returns what a caller may be told of an inbox's error.
+func because(err error, otherwise string) string {
+	if why, ok := errors.AsType[adapter.Unavailable](err); ok {
+		return string(why)
+	}
+	return otherwise
 }
 
 func resultOf(reply *plan.Reply, fault *plan.Fault) *result {

@@ -1,0 +1,242 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/sluice/sluice/appliance/internal/adapter"
+	"github.com/sluice/sluice/appliance/internal/dispatch"
+	"github.com/sluice/sluice/appliance/internal/plan"
+	"github.com/sluice/sluice/appliance/internal/store"
+	"github.com/sluice/sluice/appliance/internal/trigger"
+)
+
+// In a cluster a node's own triggers and dispatcher never start. Its sources
+// feed the cluster, and the work is done by partitions: nodes without sources,
+// each on a replicated store, that borrow its connections, plans and threads.
+
+// Cluster is what a node hands its work to once it has joined one.
+type Cluster interface {
+	// Source makes the source of one of a trigger's receive entries, and its inbox.
+	Source(t *trigger.Trigger, receive int, who adapter.Subscriber, ready func()) (adapter.Source, adapter.Inbox, error)
+	// Forget ends a session that the cluster has at a broker.
+	Forget(ctx context.Context, connection string, who adapter.Subscriber) error
+	// Activated says that the first processes are there.
+	Activated()
+	// Paused reports whether a process is paused throughout the cluster.
+	Paused(process string) bool
+	// Status completes the node's own.
+	Status(ctx context.Context, own Status) Status
+	// Serve performs a request, if it concerns the whole cluster.
+	Serve(ctx context.Context, request Request) (response Response, served bool)
+	// Leave stops the node's partitions and hands them on. The sources have stopped.
+	Leave(ctx context.Context)
+}
+
+// ClusterStatus is how a node sees its cluster.
+type ClusterStatus struct {
+	Name string `json:"name"`
+	// Quorum is false while this node acknowledges nothing, and Why says why.
+	Quorum bool   `json:"quorum"`
+	Why    string `json:"why,omitempty"`
+	// Partitions is their number, and Missing lists those that the figures lack.
+	Partitions int            `json:"partitions"`
+	Missing    []int          `json:"missing"`
+	Nodes      []MemberStatus `json:"nodes"`
+}
+
+// MemberStatus is the state of one node of a cluster.
+type MemberStatus struct {
+	Name string `json:"name"`
+	// State is up, joining (it brings in its backlog), leaving, silent or down.
+	State string `json:"state"`
+	// Self marks the node that was asked.
+	Self          bool    `json:"self"`
+	UptimeSeconds float64 `json:"uptime_seconds"`
+	Partitions    []int   `json:"partitions"`
+	// Sources names the subscriptions and schedules that it holds.
+	Sources []string `json:"sources"`
+	// Queued counts the inputs and sends in its partitions; Rate is instances a second.
+	Queued int64   `json:"queued"`
+	Rate   float64 `json:"rate"`
+}
+
+// family is a node's partitions, and the processes that they run.
+type family struct {
+	// switching is held while the partitions change their processes, or one starts.
+	switching     sync.Mutex
+	set, fallback *plan.Set
+	partitions    []*Node // under the node's mu
+}
+
+// Join hands the node's work to a cluster. It comes before the first Activate.
+func (n *Node) Join(c Cluster) { n.cluster.Store(&c) }
+
+// joined returns the node's cluster, or nil.
+func (n *Node) joined() Cluster {
+	if c := n.cluster.Load(); c != nil {
+		return *c
+	}
+	return nil
+}
+
+// Dispatcher returns the node's dispatcher.
+func (n *Node) Dispatcher() *dispatch.Dispatcher { return n.dispatcher }
+
+// Name returns the name by which a Request calls the operation.
+func (op Op[A, R]) Name() string { return op.name }
+
+func (n *Node) partitions() []*Node {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Clone(n.family.partitions)
+}
+
+// AtWork returns the triggers that run this node's instances: its own, or in a
+// cluster those of its partitions.
+func (n *Node) AtWork() (triggers []*trigger.Trigger) {
+	if n.joined() == nil {
+		return n.Triggers()
+	}
+	for _, p := range n.partitions() {
+		triggers = append(triggers, p.Triggers()...)
+	}
+	return triggers
+}
+
+// Partition runs the node's processes on another store, and follows each later
+// change of them. It sends within the rules and only while the lease holds. The
+// caller ends it with Release, closes the store, and calls Wait.
+func (n *Node) Partition(s *store.Store, lease dispatch.Lease, rules []dispatch.Rule, log zerolog.Logger) (_ *Node, err error) {
+	p := newNode(n.site, log, n.budget)
+	p.parent, p.store, p.engine, p.connections = n, s, n.engine, n.connections
+	if p.dispatcher, err = dispatch.New(s, dispatch.Section.Of(n.site), n.receivers(), log); err != nil {
+		return nil, err
+	}
+	p.dispatcher.Share(lease)
+	p.dispatcher.UseRules(rules)
+	p.startChores()
+	n.family.switching.Lock()
+	defer n.family.switching.Unlock()
+	if _, err := p.switchTo(n.family.set, n.family.fallback, true); err != nil {
+		p.cancel()
+		return nil, err
+	}
+	p.dispatcher.Start()
+	p.warnOfLeftovers()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.family.partitions = append(n.family.partitions, p)
+	return p, nil
+}
+
+// switchPartitions is switchTo for all partitions.
+func (n *Node) switchPartitions(set, fallback *plan.Set) (retired []<-chan struct{}, err error) {
+	n.family.switching.Lock()
+	defer n.family.switching.Unlock()
+	n.family.set, n.family.fallback = set, fallback
+	err = n.inPartitions(func(p *Node) error {
+		more, err := p.switchTo(set, fallback, false)
+		retired = append(retired, more...)
+		return err
+	})
+	return retired, err
+}
+
+// inPartitions changes each partition that is not being released.
+func (n *Node) inPartitions(change func(*Node) error) (err error) {
+	for _, p := range n.partitions() {
+		p.changing.Lock()
+		if p.ctx.Err() == nil {
+			if failure := change(p); p.ctx.Err() == nil {
+				err = errors.Join(err, failure)
+			}
+		}
+		p.changing.Unlock()
+	}
+	return err
+}
+
+// Release ends a partition. What is under way may finish until ctx ends; the
+// backlog is for the next owner.
+func (n *Node) Release(ctx context.Context) {
+	n.cancel()
+	n.changing.Lock()
+	defer n.changing.Unlock()
+	n.stopped = true
+	stopTriggers(ctx, n.running())
+	n.dispatcher.Stop()
+	settle(ctx, func() bool { return n.dispatcher.InFlight() > 0 })
+
+	n.parent.mu.Lock()
+	defer n.parent.mu.Unlock()
+	n.parent.family.partitions = slices.DeleteFunc(n.parent.family.partitions, func(p *Node) bool { return p == n })
+}
+
+// Wait waits until the chores of a released partition have ended.
+func (n *Node) Wait() { n.chores.Wait() }
+
+// Heir returns the process that gets the messages which are stored under a name.
+func Heir(name string) string { return strings.TrimSuffix(name, heldSuffix) }
+
+// Taker returns the trigger that stores messages under a name, or nil. Nodes
+// begin and end a trial at different times, so a holder may not be here.
+func (n *Node) Taker(name string) *trigger.Trigger {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, name := range []string{name, Heir(name)} {
+		if r := n.processes[name]; r != nil {
+			return r.trigger
+		}
+	}
+	return nil
+}
+
+// isPaused reports whether a process starts out paused.
+func (n *Node) isPaused(process string) bool {
+	if n.parent != nil {
+		return n.parent.joined().Paused(process)
+	}
+	mark, _ := n.paused.Get(process)
+	return mark != nil
+}
+
+// PausedHere returns the space whose keys are the processes that were paused
+// while the node was on its own.
+func (n *Node) PausedHere() *store.Space { return n.paused }
+
+// source makes the source of a receive entry, and the inbox that it feeds.
+func (n *Node) source(t *trigger.Trigger, s subscription, ready func()) (adapter.Source, adapter.Inbox, error) {
+	if c := n.joined(); c != nil {
+		return c.Source(t, s.entry, s.who, ready)
+	}
+	source, err := n.connections[s.from].Source(s.who, s.options)
+	if err != nil {
+		return nil, nil, err
+	}
+	return source, t.Inbox(s.entry, source, ready), nil
+}
+
+// forget ends a subscription's session at its broker.
+func (n *Node) forget(ctx context.Context, broker sessionKeeper, s subscription) error {
+	if c := n.joined(); c != nil {
+		return c.Forget(ctx, s.from, s.who)
+	}
+	return broker.Forget(ctx, s.who)
+}
+
+// up tells the dispatchers that a receiver's link is back.
+func (n *Node) up(name string) {
+	n.dispatcher.Up(name)
+	for _, p := range n.partitions() {
+		p.dispatcher.Up(name)
+	}
+}
+
+// Most returns how long a list may be.
+func (f Filter) Most() int { return f.limit() }

@@ -37,6 +37,11 @@ func TestThreadsBoundInstancesThatWait(t *testing.T) {
 		if s := r.Status(); r.service.Peak() != 8 || r.stored.Load() != 80 || s.Queued != 0 || s.Total != 80 || s.Sizes != (Sizes{8, 40, 16, 16, defaultCacheBytes}) {
 			r.Fatalf("%d acknowledged, and the status is %+v", r.stored.Load(), s)
 		}
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if len(r.idle) != 3 {
+			r.Errorf("%d of the 8 workers stay, for a budget of 2", len(r.idle))
+		}
 	})
 }
 

@@ -30,7 +30,7 @@ type worker struct {
 }
 
 // work runs instances while there are any, holding on to its slot between them,
-// and then waits to be woken.
+// and then waits to be woken, unless enough others do.
 func (w *worker) work() {
 	t := w.t
 	w.ctx = sandbox.WithWait(sandbox.WithYield(t.ctx, w.refuel), func(sleep func()) {
@@ -55,8 +55,10 @@ func (w *worker) work() {
 			}
 		}
 		t.computing--
-		stopping := t.stopping
-		if !stopping {
+		// So many serve all that computes. Those that a burst of waiting instances
+		// called up would otherwise keep their stacks for good.
+		leaving := t.stopping || len(t.idle) > t.env.Budget.Size()
+		if !leaving {
 			t.idle = append(t.idle, w)
 		}
 		if t.noteIdle(); t.starved() {
@@ -64,7 +66,7 @@ func (w *worker) work() {
 		}
 		t.mu.Unlock()
 		t.env.Budget.Release()
-		if stopping {
+		if leaving {
 			return
 		}
 	}

@@ -42,7 +42,8 @@ type Options struct {
 	Handle func(*Link, Message)
 }
 
-func (o *Options) connect(ctx context.Context) (net.Conn, error) {
+// connect opens the connection. owed is for its gatherer.
+func (o *Options) connect(ctx context.Context, owed func() int) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	if o.Prepare != nil {
@@ -50,13 +51,32 @@ func (o *Options) connect(ctx context.Context) (net.Conn, error) {
 	}
 	switch o.URL.Scheme {
 	case "mqtt":
-		return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(o.URL.Hostname(), cmp.Or(o.URL.Port(), "1883")))
+		return o.connectTCP(ctx, "1883", owed)
 	case "mqtts":
-		return (&tls.Dialer{Config: o.TLS}).DialContext(ctx, "tcp", net.JoinHostPort(o.URL.Hostname(), cmp.Or(o.URL.Port(), "8883")))
+		conn, err := o.connectTCP(ctx, "8883", owed)
+		if err != nil {
+			return nil, err
+		}
+		config := cmp.Or(o.TLS, new(tls.Config)).Clone()
+		config.ServerName = cmp.Or(config.ServerName, o.URL.Hostname())
+		secure := tls.Client(conn, config)
+		if err := secure.HandshakeContext(ctx); err != nil {
+			_ = conn.Close()
+			return nil, err
+		}
+		return secure, nil
 	case "ws", "wss":
 		return o.connectWebsocket(ctx)
 	}
 	return nil, fmt.Errorf("%q is no scheme of MQTT", o.URL.Scheme)
+}
+
+func (o *Options) connectTCP(ctx context.Context, defaultPort string, owed func() int) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(o.URL.Hostname(), cmp.Or(o.URL.Port(), defaultPort)))
+	if s := socketOf(conn); s != nil {
+		return &gatherer{Conn: conn, socket: s, owed: owed, streams: o.Handle != nil}, nil
+	}
+	return conn, err
 }
 
 // connectWebsocket adds a context to paho's dialer, which takes none.

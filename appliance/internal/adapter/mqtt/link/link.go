@@ -47,12 +47,13 @@ type Link struct {
 
 // Dial connects to a broker. The context bounds only the connecting.
 func Dial(ctx context.Context, o Options) (*Link, error) {
-	conn, err := o.connect(ctx)
+	l := &Link{wake: make(chan struct{}, 1)}
+	conn, err := o.connect(ctx, l.owed)
 	if err != nil {
 		return nil, err
 	}
 	o.KeepAlive = min(max(cmp.Or(o.KeepAlive, 30*time.Second), time.Second), math.MaxUint16*time.Second)
-	l := &Link{conn: conn, wake: make(chan struct{}, 1)}
+	l.conn = conn
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
 	r := &reader{link: l, handle: o.Handle, maxSize: cmp.Or(o.MaxSize, math.MaxInt32), input: input{from: conn, alive: &l.alive}}
 	if err := l.greet(ctx, &o, r); err != nil {
@@ -179,7 +180,6 @@ func (l *Link) request(ctx context.Context, p packets.ControlPacket, answer byte
 // Drop ends the link at once, as a failure of the network would. The first cause is kept.
 func (l *Link) Drop(cause error) {
 	l.cancel(cause)
-	_ = l.conn.SetReadDeadline(time.Now())
 	if layered, ok := l.conn.(interface{ NetConn() net.Conn }); ok {
 		_ = layered.NetConn().Close() // or TLS waits to say goodbye
 	}

@@ -13,6 +13,7 @@ import (
 const (
 	// Packet ids count from 1 to packetIDs, and maxFlights keeps well under that.
 	packetIDs, maxFlights = 1<<16 - 1, 1 << 15
+	confirmationSize      = 4
 	// While the broker has yet to confirm a write, later publications wait for that,
 	// so that they share a system call. They wait no longer than lingerTime, and
 	// only until they have lingerBytes.
@@ -181,6 +182,13 @@ func (o *outgoing) launch(batch []job) []job {
 	clear(o.jobs[:n])
 	o.jobs = o.jobs[n:]
 	return batch
+}
+
+// owed returns the least number of bytes that the broker has yet to send in confirmations.
+func (l *Link) owed() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return confirmationSize * l.unconfirmed
 }
 
 // flight returns the one with a packet id, or nil.

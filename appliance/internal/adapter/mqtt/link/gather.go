@@ -1,0 +1,99 @@
+package link
+
+import (
+	"net"
+	"time"
+)
+
+const (
+	// gatherTime is the longest that bytes wait in the system for company, and
+	// maxGather the most that is waited for.
+	gatherTime, maxGather = 4 * time.Millisecond, 256 << 10
+	// A link is busy after so many reads in a row, each within gatherTime/2.
+	busyReads = 16
+	// After waiting in vain, a link asks for no more than it got for a while.
+	shortHold, longHold = 8 * gatherTime, 2 * time.Second
+)
+
+// gatherer is a TCP connection that reads in batches while it is busy. A broker
+// writes each packet by itself, and waking up for each costs more than handling
+// it; behind the link, one sync then serves the whole batch. A link that is not
+// busy reads each packet at once.
+type gatherer struct {
+	net.Conn
+	socket *socket
+	// owed returns the bytes of confirmations that are sure to come.
+	owed func() int
+	// streams says that messages come too, whose number can only be guessed.
+	streams bool
+	ready   int  // bytes that are known to have come
+	filled  bool // the last read may have left more
+	batch
+}
+
+// batch learns how many bytes are worth waiting for. It must stay under whatever
+// window the sender has, or each wait would last until gatherTime.
+type batch struct {
+	size    int // or 0 while the link is not busy
+	quick   int
+	last    time.Time // of the last read
+	proven  int       // what has come at once of late, so the window is no smaller
+	ceiling int       // what the last wait in vain got
+	hold    time.Duration
+	until   time.Time
+}
+
+// read takes note of a read that was not waited for.
+func (b *batch) read(now time.Time, got int) {
+	if b.quick++; now.Sub(b.last) > gatherTime/2 {
+		b.quick = 0
+	}
+	if b.last = now; b.quick >= busyReads && now.After(b.until) {
+		b.size, b.quick = min(2*got, maxGather), 0
+	}
+}
+
+// waited takes note of how a wait for size bytes has ended.
+func (b *batch) waited(now time.Time, got int) {
+	switch {
+	case got >= b.size:
+		if b.proven = max(b.proven, got); now.After(b.until) {
+			b.size += b.size/4 + 1
+		}
+		b.size = min(max(b.size, b.proven-b.proven/4), maxGather)
+		return
+	case got == 0: // a gap in the stream says nothing of a window
+		b.size, b.proven = b.size/4, b.proven/4
+		return
+	case got > b.ceiling-b.ceiling/16 && got < b.ceiling+b.ceiling/16: // the same again, so it is one
+		b.hold = min(max(2*b.hold, shortHold), longHold)
+	default:
+		b.hold = shortHold
+	}
+	b.size, b.proven, b.ceiling, b.until = max(got, b.size/2), max(got, b.proven-b.proven/4), got, now.Add(b.hold)
+}
+
+func (g *gatherer) Read(p []byte) (int, error) {
+	if g.ready <= 0 && !g.filled {
+		g.ready = g.gather()
+	}
+	if g.ready <= 0 { // this read may have to wait, and must then end with the first byte
+		g.socket.wakeAt(1)
+	}
+	n, err := g.Conn.Read(p)
+	if g.ready, g.filled = max(g.ready-n, 0), n == len(p); g.streams && g.size == 0 {
+		g.read(time.Now(), n)
+	}
+	return n, err
+}
+
+// gather waits for a batch, if one is to be expected, and returns the bytes that have come.
+func (g *gatherer) gather() (got int) {
+	if owed := g.owed(); owed >= 4*confirmationSize {
+		got = g.socket.await(owed, gatherTime)
+	} else if owed == 0 && g.size > 0 {
+		got = g.socket.await(g.size, gatherTime)
+		g.waited(time.Now(), got)
+	}
+	return got
+}

@@ -21,7 +21,7 @@ var layers = [][]string{
 	{"process", "site", "translate", "xslt", "schema"},
 	{"xpath", "sandbox"},
 	{"doc", "wasm"},
-	{"diag", "logging", "testserver"},
+	{"diag", "durable", "logging", "testserver"},
 }
 
 const internal = "github.com/sluice/sluice/appliance/internal/"

@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/appliance/internal/bundle/pack"
+	"github.com/sluice/sluice/appliance/internal/control"
 	"github.com/sluice/sluice/appliance/internal/diag"
 	"github.com/sluice/sluice/appliance/internal/logging"
 	"github.com/sluice/sluice/appliance/internal/plan"
@@ -40,6 +42,7 @@ func (a *app) check(ctx context.Context, dir string, strict bool) error {
 			site.Folder(dir).ParseAll(&d, "tests")
 		}
 	} else {
+		control.Check(&d, s)
 		checkTables(&d, s)
 		checkSettings(&d, s)
 		set := plan.Load(ctx, &d, s, plan.Options{Kinds: declared.Kinds, CacheDir: userCache()})
@@ -79,12 +82,8 @@ func checkTables(d *site.Decoder, s *site.Site) {
 // default in force. One that resembles none may be for processes yet to come.
 func checkSettings(d *site.Decoder, s *site.Site) {
 	var declared []string
-	for _, file := range s.Files.ParseAll(d, "processes") {
-		if settings := file.Get("settings"); settings != nil {
-			for _, p := range settings.Pairs {
-				declared = append(declared, p.Key.Text)
-			}
-		}
+	for _, e := range pack.Settings(s.Files) {
+		declared = append(declared, e.Key)
 	}
 	for _, e := range s.Settings {
 		if advice := diag.Suggest(e.Key, declared); advice != "" && !slices.Contains(declared, e.Key) {

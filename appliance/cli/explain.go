@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/appliance/internal/adapter/all"
 	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/logging"
 	"github.com/sluice/sluice/appliance/internal/monitor"
@@ -126,11 +127,11 @@ func (a *app) explainSamples(ctx context.Context, s *site.Site, set *plan.Set, w
 			return nil, err
 		}
 	}
-	tables := newTables(s, zerolog.Nop())
-	defer tables.close()
+	tables := all.NewTables(s, zerolog.Nop())
+	defer tables.Close()
 	warned := make([]bool, len(inputs))
 	return optimize.ExplainSamples(ctx, set, written, func(next func() *plan.Plan) {
-		mocks := &rehearsal.Mocks{List: slices.Clone(answers), Local: tables.open, Advice: "give one with --mock"}
+		mocks := &rehearsal.Mocks{List: slices.Clone(answers), Local: tables.Open, Advice: "give one with --mock"}
 		stage := &rehearsal.Stage{Plan: next, Invoke: mocks.Invoke}
 		for i := range inputs {
 			stage.Report = func(o *plan.Outcome) {

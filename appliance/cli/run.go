@@ -10,8 +10,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/appliance/internal/console"
-	"github.com/sluice/sluice/appliance/internal/node"
+	"github.com/sluice/sluice/appliance/internal/control"
 	"github.com/sluice/sluice/appliance/internal/site"
 )
 
@@ -23,7 +22,8 @@ func (a *app) runCommand() *cobra.Command {
 whether or not its receivers are up.
 
 SIGTERM or Ctrl-C drains and stops it, and a second one ends it at once; neither
-loses a guaranteed message. SIGHUP reloads the processes while traffic flows.`,
+loses a guaranteed message. SIGHUP checks and tests the processes in the folder,
+and swaps them in while traffic flows.`,
 		Example: "  sluice run gateway --log console",
 		Args:    arguments("SITE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -40,10 +40,13 @@ loses a guaranteed message. SIGHUP reloads the processes while traffic flows.`,
 			options := siteOptions()
 			options.RequireEnv = true
 			s := site.Load(&d, args[0], options)
+			if s != nil {
+				control.Check(&d, s)
+			}
 			if err := d.Err(); err != nil {
 				return err
 			}
-			log := a.logger(s.Secrets()...)
+			log := adjustable(a.logger(s.Secrets()...))
 			for _, warning := range d.Warnings() {
 				log.Warn().Msg(warning.Error())
 			}
@@ -57,31 +60,28 @@ loses a guaranteed message. SIGHUP reloads the processes while traffic flows.`,
 
 // serve runs a site until ctx ends.
 func serve(ctx context.Context, s *site.Site, log zerolog.Logger, hangups <-chan os.Signal) error {
-	n, err := node.Start(ctx, s, log)
+	n, err := startAppliance(ctx, s, log)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil
 		}
 		return err
 	}
-	web := console.Start(n, log)
 	for ready := n.Ready(); ; {
 		select {
 		case <-ready:
 			ready = nil
 			log.Info().Str("device", s.Device).Int("processes", len(n.Triggers())).Int("threads", s.Threads).Msg("ready")
 		case <-hangups:
-			if err := n.Reload(ctx); err != nil {
+			if err := n.keeper.Reload(ctx); err != nil {
 				log.Error().Err(err).Msg("cannot reload; the processes stay as they were")
 			} else {
 				log.Info().Int("processes", len(n.Triggers())).Msg("reloaded")
 			}
 		case err := <-n.Failed():
-			web.Close()
 			return errors.Join(err, n.Stop())
 		case <-ctx.Done():
 			log.Info().Msg("stopping")
-			web.Close()
 			if err := n.Stop(); err != nil {
 				return err
 			}

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"github.com/sluice/sluice/appliance/internal/bundle/keeper"
 	"github.com/sluice/sluice/appliance/internal/console"
+	"github.com/sluice/sluice/appliance/internal/control"
 	"github.com/sluice/sluice/appliance/internal/node"
 	"github.com/sluice/sluice/appliance/internal/site"
 )
@@ -10,6 +12,6 @@ import (
 // sections of the services around it.
 func siteOptions() site.Options {
 	o := node.SiteOptions()
-	o.Sections = append(o.Sections, console.Section)
+	o.Sections = append(o.Sections, keeper.Section, control.Section, console.Section)
 	return o
 }

@@ -26,13 +26,26 @@ type steering struct {
 
 // steer gives a command, and those below it, the flags of steering.
 func (a *app) steer(cmd *cobra.Command) *steering {
+	deviceFlags(cmd)
+	return a.report(cmd)
+}
+
+// report is steer for a command that asks no appliance.
+func (a *app) report(cmd *cobra.Command) *steering {
 	s := &steering{app: a}
 	cmd.PersistentFlags().BoolVar(&s.json, "json", false, "print JSON")
 	return s
 }
 
-// ask performs an operation on the appliance that runs a site.
+// ask performs an operation on the appliance that runs a site, or on the --device.
 func ask[A, R any](cmd *cobra.Command, dir string, op node.Op[A, R], args A) (result R, err error) {
+	if cmd.Flag("device").Changed {
+		transport, err := deviceTransport(cmd, dir)
+		if err != nil {
+			return result, err
+		}
+		return op.Call(cmd.Context(), transport, args)
+	}
 	// Only the store's folder matters, so the file may have other faults by now.
 	var d site.Decoder
 	s := site.Load(&d, dir, siteOptions())

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/appliance/internal/adapter/all"
 	"github.com/sluice/sluice/appliance/internal/logging"
 	"github.com/sluice/sluice/appliance/internal/plan/rehearsal"
 	"github.com/sluice/sluice/appliance/internal/site"
@@ -44,9 +45,9 @@ func (a *app) test(ctx context.Context, dir, only string, trace bool) error {
 	if trace {
 		o.Trace = a.tracer()
 	}
-	tables := newTables(s, o.Log)
-	defer tables.close()
-	o.Local = tables.open
+	tables := all.NewTables(s, o.Log)
+	defer tables.Close()
+	o.Local = tables.Open
 	results := suite.Run(ctx, &d, o)
 	switch {
 	case d.Faults() > 0:

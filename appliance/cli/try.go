@@ -17,6 +17,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/appliance/internal/adapter/all"
 	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/logging"
 	"github.com/sluice/sluice/appliance/internal/optimize"
@@ -117,9 +118,9 @@ func (a *app) try(ctx context.Context, dir, name string, inputs []string, f *try
 		return err
 	}
 	a.warnOf(&d, written.Process.Pos.File)
-	tables := newTables(s, o.Log)
-	defer tables.close()
-	mocks := &rehearsal.Mocks{Local: tables.open, Advice: "give one with --mock"}
+	tables := all.NewTables(s, o.Log)
+	defer tables.Close()
+	mocks := &rehearsal.Mocks{Local: tables.Open, Advice: "give one with --mock"}
 	if mocks.List, err = a.readMocks(s, mocked); err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ func (e *environment) expand(d *Decoder, n *Node) (*Node, bool) {
 		text = rest
 	}
 	expanded := *n
-	expanded.Text = out.String()
+	expanded.Text, expanded.FromEnvironment = out.String(), true
 	return &expanded, complete
 }
 

@@ -37,6 +37,8 @@ type Node struct {
 	Quoted bool   // the Scalar was in quotes or was a | or > block
 	Items  []*Node
 	Pairs  []Pair
+	// FromEnvironment says that Text was made with a ${NAME}.
+	FromEnvironment bool
 
 	block bool     // a | or > block, whose text starts on the next line
 	taken []string // keys of the enclosing object, when this node is its Rest

@@ -15,6 +15,9 @@ import (
 // plan's much larger working memory is not held while receivers and the disk answer.
 func (w *worker) weigh(it *item, out *plan.Outcome, willRetry bool) verdict {
 	t := w.t
+	if out.Fault != nil && t.onTrial.Load() {
+		t.lastFault.Store(new(strings.Clone(out.Fault.Error())))
+	}
 	switch fault := out.Fault; {
 	case fault == nil:
 	case it.answer == nil && (fault.Name == plan.Unreachable || t.ctx.Err() != nil):

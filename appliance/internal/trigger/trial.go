@@ -20,6 +20,7 @@ func (t *Trigger) SetTrial(on bool) {
 	if !t.onTrial.Swap(on) || on {
 		return
 	}
+	t.lastFault.Store(nil)
 	for it, stop := range t.sleepers {
 		if it.failing() {
 			stop()
@@ -40,6 +41,14 @@ func (t *Trigger) Failing() (count int64) {
 		}
 	}
 	return count
+}
+
+// LastFault describes the last fault of the trial, or is "".
+func (t *Trigger) LastFault() string {
+	if fault := t.lastFault.Load(); fault != nil {
+		return *fault
+	}
+	return ""
 }
 
 func (it *item) failing() bool { return it.failures > 0 || it.pause == untilTrialEnds }

@@ -6,47 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rs/zerolog"
-
-	"github.com/sluice/sluice/appliance/internal/adapter"
-	"github.com/sluice/sluice/appliance/internal/adapter/all"
 	"github.com/sluice/sluice/appliance/internal/logging"
 	"github.com/sluice/sluice/appliance/internal/plan"
-	"github.com/sluice/sluice/appliance/internal/plan/rehearsal"
 	"github.com/sluice/sluice/appliance/internal/process"
-	"github.com/sluice/sluice/appliance/internal/site"
 )
-
-// tables opens a site's tables as try and test come to need them. They are the
-// only connections that can be invoked without touching anything.
-type tables struct {
-	env    adapter.Env
-	opened map[string]adapter.Connection
-}
-
-func newTables(s *site.Site, log zerolog.Logger) *tables {
-	return &tables{adapter.Env{Site: s, Log: log}, map[string]adapter.Connection{}}
-}
-
-func (t *tables) open(name string) (rehearsal.Invoke, error) {
-	c, err := t.env.Site.Connection(name)
-	if err != nil || c.Kind == nil || c.Kind.Name != "table" {
-		return nil, err
-	}
-	if t.opened[name] == nil {
-		if t.opened[name], err = all.Open(t.env, c); err != nil {
-			delete(t.opened, name)
-			return nil, err
-		}
-	}
-	return t.opened[name].Invoker().Invoke, nil
-}
-
-func (t *tables) close() {
-	for _, c := range t.opened {
-		c.Close()
-	}
-}
 
 // tracer prints each step on stderr: what it reads, what it writes and its time.
 func (a *app) tracer() func(plan.Event) {

@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"aead.dev/minisign"
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/appliance/internal/adapter/mqtt"
+	"github.com/sluice/sluice/appliance/internal/bundle"
+	"github.com/sluice/sluice/appliance/internal/control"
+	"github.com/sluice/sluice/appliance/internal/control/remote"
+	"github.com/sluice/sluice/appliance/internal/node"
+	"github.com/sluice/sluice/appliance/internal/site"
+)
+
+// The variables that stand in for flags.
+const (
+	brokerVariable   = "SLUICE_BROKER"
+	keyVariable      = "SLUICE_KEY"
+	passwordVariable = "SLUICE_KEY_PASSWORD"
+)
+
+func flagText(cmd *cobra.Command, name string) string { return cmd.Flag(name).Value.String() }
+
+// keyFlag declares the flag that signingKey reads.
+func keyFlag(cmd *cobra.Command) {
+	cmd.PersistentFlags().String("key", "", "the `file` of the secret key that signs (default $"+keyVariable+", or that of bundle keygen)")
+}
+
+// brokerFlags declares the flags that brokerOf reads.
+func brokerFlags(cmd *cobra.Command) {
+	cmd.PersistentFlags().String("broker", "", "the `URL` of the devices' broker (default $"+brokerVariable+", or the site's control connection)")
+	cmd.PersistentFlags().String("prefix", "", "what the control `topics` start with (default the site's, or sluice)")
+}
+
+// deviceFlags declares the flags that deviceTransport reads.
+func deviceFlags(cmd *cobra.Command) {
+	cmd.PersistentFlags().String("device", "", "ask the device of this `name` over MQTT, not the appliance on this machine")
+	cmd.PersistentFlags().Duration("timeout", 30*time.Second, "how long to wait for the device")
+	keyFlag(cmd)
+	brokerFlags(cmd)
+}
+
+// defaultKeyPath is outside every site, so that no bundle or repository takes the key along.
+func defaultKeyPath() (string, error) {
+	if path := os.Getenv(keyVariable); path != "" {
+		return path, nil
+	}
+	dir, err := os.UserConfigDir()
+	if err != nil {
+		return "", fmt.Errorf("name the key's file: %w", err)
+	}
+	return filepath.Join(dir, "sluice", "sluice.key"), nil
+}
+
+func signingKey(cmd *cobra.Command) (key minisign.PrivateKey, err error) {
+	path := flagText(cmd, "key")
+	if path == "" {
+		if path, err = defaultKeyPath(); err != nil {
+			return key, err
+		}
+	}
+	switch key, err = bundle.LoadKey(path, os.Getenv(passwordVariable)); {
+	case errors.Is(err, fs.ErrNotExist):
+		err = fmt.Errorf(`there is no key at %s; make one with "sluice bundle keygen", or name one with --key`, path)
+	case errors.Is(err, bundle.ErrPassword):
+		err = fmt.Errorf("%w; put its password in $%s", err, passwordVariable)
+	}
+	return key, err
+}
+
+// brokerOf finds the devices' broker in the flags, or else in the site in dir.
+func brokerOf(cmd *cobra.Command, dir string) (b remote.Broker, err error) {
+	var d site.Decoder
+	s := site.Load(&d, dir, siteOptions())
+	var config control.Config
+	if s != nil {
+		config, _ = control.Section.Lookup(s)
+	}
+	if b.Topics, err = control.ParsePrefix(cmp.Or(flagText(cmd, "prefix"), string(config.Topics), control.DefaultPrefix)); err != nil {
+		return b, usagef("--prefix: %w", err)
+	}
+	if address := cmp.Or(flagText(cmd, "broker"), os.Getenv(brokerVariable)); address != "" {
+		u, err := url.Parse(address)
+		if err != nil || u.Hostname() == "" || !slices.Contains(mqtt.Kind().Schemes, u.Scheme) {
+			return b, usagef("write the broker as mqtt://HOST:1883, or with mqtts, ws or wss, and with USER:PASSWORD@ if it asks")
+		}
+		b.Link.URL, b.Link.Username = u, u.User.Username()
+		b.Link.Password, _ = u.User.Password()
+		return b, nil
+	}
+	if s == nil || config.Connection.Value == "" {
+		return b, errors.Join(d.Err(), fmt.Errorf("name the broker with --broker, or under control.connection in %s", filepath.Join(dir, site.ConfigFile)))
+	}
+	if control.Check(&d, s); d.Faults() > 0 {
+		return b, d.Err()
+	}
+	c, _ := s.Connection(config.Connection.Value) // Check has found it
+	if b.Link, err = mqtt.LinkOptions(s, c); c.URL.Scheme == "embedded" {
+		b.Link.URL = embeddedURL(c.URL, b.Link.TLS != nil && len(b.Link.TLS.Certificates) > 0)
+	}
+	return b, err
+}
+
+// embeddedURL leads to a site's own broker, from the machine that it runs on.
+func embeddedURL(listen *url.URL, secure bool) *url.URL {
+	host := listen.Hostname()
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	u := &url.URL{Scheme: "mqtt", Host: net.JoinHostPort(host, cmp.Or(listen.Port(), "1883"))}
+	if secure {
+		u.Scheme = "mqtts"
+	}
+	return u
+}
+
+// deviceTransport leads to the device that the flags name.
+func deviceTransport(cmd *cobra.Command, dir string) (node.Transport, error) {
+	device := flagText(cmd, "device")
+	if device == "" {
+		return nil, usagef("--device needs a name")
+	}
+	broker, err := brokerOf(cmd, dir)
+	if err != nil {
+		return nil, err
+	}
+	key, err := signingKey(cmd)
+	patience, _ := time.ParseDuration(flagText(cmd, "timeout")) // the flag has parsed it
+	return broker.Transport(device, key, patience), err
+}

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/rs/zerolog"
+
+	"github.com/sluice/sluice/appliance/internal/bundle"
+	"github.com/sluice/sluice/appliance/internal/bundle/keeper"
+	"github.com/sluice/sluice/appliance/internal/console"
+	"github.com/sluice/sluice/appliance/internal/control"
+	"github.com/sluice/sluice/appliance/internal/node"
+	"github.com/sluice/sluice/appliance/internal/site"
+)
+
+// appliance is a node with the services around it.
+type appliance struct {
+	*node.Node
+	keeper *keeper.Keeper
+	// stops are run last to first, before the node stops.
+	stops []func()
+}
+
+// startAppliance runs a site. The context bounds only the start.
+func startAppliance(ctx context.Context, s *site.Site, log zerolog.Logger) (*appliance, error) {
+	n, err := node.Open(ctx, s, log)
+	if err != nil {
+		return nil, err
+	}
+	a := &appliance{Node: n}
+	if err := a.startServices(ctx, log); err != nil {
+		return nil, errors.Join(err, a.Stop())
+	}
+	return a, nil
+}
+
+func (a *appliance) startServices(ctx context.Context, log zerolog.Logger) (err error) {
+	opLogLevel.Handle(a.Node, setLogLevel)
+	if a.keeper, err = keeper.Start(ctx, a.Node, log); err != nil {
+		return err
+	}
+	a.stops = append(a.stops, a.keeper.Stop)
+	o := control.Options{Version: version(), Log: log, Installers: map[string]control.Installer{bundle.KindSite: a.keeper}}
+	remote, err := control.Start(a.Node, o)
+	if err != nil {
+		return err
+	}
+	a.stops = append(a.stops, remote.Stop, console.Start(a.Node, log).Close)
+	return nil
+}
+
+// Stop stops the services, and then drains the node.
+func (a *appliance) Stop() error {
+	for _, stop := range slices.Backward(a.stops) {
+		stop()
+	}
+	return a.Node.Stop()
+}

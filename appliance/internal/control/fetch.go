@@ -1,0 +1,220 @@
+package control
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/appliance/internal/adapter/mqtt/link"
+	"github.com/sluice/sluice/appliance/internal/bundle"
+	"github.com/sluice/sluice/appliance/internal/site"
+)
+
+const (
+	// One subscription asks for at most this much, which is what can be in the
+	// way of a command, and what a broken link can waste.
+	windowBytes  = 4 * ChunkSize
+	windowChunks = 16
+	// stallTime without a chunk lets another offer have its turn.
+	stallTime = 15 * time.Second
+	// diskMargin is left free, since the store must be able to go on.
+	diskMargin = 32 << 20
+)
+
+var errSetAside = errors.New("the offer is withdrawn, or another goes first")
+
+// piece is a chunk that is lacking.
+type piece struct {
+	file  bundle.File
+	index int
+}
+
+// transfer is the fetching of one offer. The device subscribes to just the
+// chunks that it lacks, a few at a time, and the broker sends what it retains.
+type transfer struct {
+	*receiver
+	offer    *offer
+	shelf    shelf
+	pieces   []piece
+	progress Answer
+	reported time.Time
+}
+
+// fetch returns a folder with the offer's files.
+func (r *receiver) fetch(o *offer) (string, error) {
+	t := &transfer{receiver: r, offer: o, shelf: shelf(r.dir)}
+	// A second round, since a power cut can leave a part that only looks whole.
+	for round := 0; ; round++ {
+		if err := t.plan(); err != nil {
+			return "", err
+		}
+		if err := t.pull(); err != nil {
+			return "", err
+		}
+		staged, err := t.shelf.stage(&o.Manifest)
+		if !errors.Is(err, bundle.ErrDamaged) || round == 1 {
+			return staged, err
+		}
+	}
+}
+
+func (t *transfer) plan() error {
+	m := &t.offer.Manifest
+	wanted := map[string]bool{}
+	t.mu.Lock()
+	for _, o := range t.offers {
+		for i := 0; i < len(o.Manifest.Files) && o.refusal == nil; i++ {
+			wanted[o.Manifest.Files[i].SHA256] = true
+		}
+	}
+	t.mu.Unlock()
+	if err := t.shelf.keepOnly(wanted); err != nil {
+		return err
+	}
+	if free := t.s.node.Store().Stats().Free; free < m.Size()+diskMargin {
+		return fmt.Errorf("it needs %d bytes and %s to spare, and the disk has %d free", m.Size(), site.FormatSize(diskMargin), free)
+	}
+	t.progress = Answer{Outcome: bundle.Outcome{Version: string(m.Version), State: bundle.Fetching}}
+	seen := map[string]bool{}
+	for _, f := range m.Files {
+		if seen[f.SHA256] {
+			continue
+		}
+		seen[f.SHA256] = true
+		have, err := t.shelf.resume(f, t.installer.Copies(f))
+		if err != nil {
+			return err
+		}
+		if have < Chunks(f) {
+			t.progress.Lacked, t.progress.Have = t.progress.Lacked+f.Size, t.progress.Have+int64(have)*ChunkSize
+		}
+		for i := have; i < Chunks(f); i++ {
+			t.pieces = append(t.pieces, piece{f, i})
+		}
+	}
+	return nil
+}
+
+// pull gets the pieces, over as many links as that takes.
+func (t *transfer) pull() error {
+	var told *link.Link
+	for len(t.pieces) > 0 {
+		l, linked := t.s.currentLink()
+		if l == nil || l.Err() != nil {
+			if l != nil {
+				linked = nil // the service has yet to notice
+			}
+			select {
+			case <-linked:
+			case <-time.After(time.Second):
+			case <-t.s.ctx.Done():
+				return errSetAside
+			}
+			continue
+		}
+		if l != told {
+			told = l
+			t.tell(true)
+		}
+		if err := t.pullWindow(l); err != nil && l.Err() == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *transfer) tell(needs bool) {
+	a := t.progress
+	for i := 0; i < len(t.pieces) && needs; i++ {
+		if hash := t.pieces[i].file.SHA256; i == 0 || hash != t.pieces[i-1].file.SHA256 {
+			a.Need = append(a.Need, hash)
+		}
+	}
+	if needs || time.Since(t.reported) > time.Second {
+		t.reported, t.offer.told = time.Now(), a.Outcome
+		t.s.answer(t.offer.Order.ID, a)
+	}
+}
+
+func (t *transfer) topic(p piece) string { return t.s.Topics.Chunk(&t.offer.Order, p.file, p.index) }
+
+func (t *transfer) pullWindow(l *link.Link) error {
+	filters, size := map[string]byte{}, 0
+	for i := 0; i < min(len(t.pieces), windowChunks) && size < windowBytes; i++ {
+		filters[t.topic(t.pieces[i])], size = 1, size+ChunkLength(t.pieces[i].file, t.pieces[i].index)
+	}
+	chunks := t.expect(filters)
+	defer t.expect(nil)
+	if err := l.Subscribe(t.s.ctx, filters); err != nil {
+		return err
+	}
+	// If it fails, the link has; or else a subscription stays that brings nothing more.
+	defer func() { _ = l.Unsubscribe(t.s.ctx, slices.Collect(maps.Keys(filters))...) }()
+	early := map[string][]byte{}
+	for range filters {
+		p := t.pieces[0]
+		for early[t.topic(p)] == nil {
+			m, err := t.next(l, chunks)
+			if err != nil {
+				return err
+			}
+			early[m.Topic()] = m.Payload()
+		}
+		data, err := decodeChunk(early[t.topic(p)], ChunkLength(p.file, p.index))
+		if err == nil {
+			err = t.shelf.add(p.file, data)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot fetch %q: %w", p.file.Path, err)
+		}
+		t.pieces, t.progress.Have = t.pieces[1:], t.progress.Have+int64(len(data))
+		t.tell(false)
+	}
+	return nil
+}
+
+// next waits for a chunk, and meanwhile looks after the other offers.
+func (t *transfer) next(l *link.Link, chunks <-chan link.Message) (link.Message, error) {
+	stall := time.NewTicker(stallTime)
+	defer stall.Stop()
+	for {
+		select {
+		case m := <-chunks:
+			return m, nil
+		case <-l.Context().Done():
+			return link.Message{}, l.Err()
+		case <-t.s.ctx.Done():
+			return link.Message{}, errSetAside
+		case <-stall.C:
+			t.offer.tried = time.Now()
+		case <-t.installer.Changes():
+			signal(t.s.report)
+		case <-t.wake:
+		}
+		if open := t.review(); len(open) == 0 || open[0] != t.offer {
+			return link.Message{}, errSetAside
+		}
+		if t.offer.told.State == "" { // its pusher has come back, and asks again
+			t.tell(true)
+		}
+	}
+}
+
+// expect says which chunks are awaited, and returns where they arrive.
+func (r *receiver) expect(filters map[string]byte) <-chan link.Message {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.wanted, r.chunks = maps.Clone(filters), make(chan link.Message, len(filters))
+	return r.chunks
+}
+
+func (r *receiver) takeChunk(m link.Message) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, wanted := r.wanted[m.Topic()]; wanted && len(m.Payload()) > 0 {
+		delete(r.wanted, m.Topic())
+		r.chunks <- m
+	}
+}

@@ -1,0 +1,121 @@
+// Package durable owns the writing of files that must survive a power cut. Its
+// invariant: when a call has returned without an error, the bytes are on the disk.
+package durable
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Create writes a file from a reader. Its name is durable after SyncDir.
+func Create(path string, from io.Reader) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(f, from)
+	return errors.Join(err, f.Sync(), f.Close())
+}
+
+// Copy copies a file, and makes the folders that the copy needs. Its name is
+// durable after SyncTree.
+func Copy(from, to string) error {
+	content, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
+		return err
+	}
+	return Create(to, content)
+}
+
+// Link is Copy for a file that will never change, whose bytes need not be written twice.
+func Link(from, to string) error {
+	if os.MkdirAll(filepath.Dir(to), 0o700) != nil || os.Link(from, to) != nil {
+		return Copy(from, to)
+	}
+	f, err := os.OpenFile(to, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+// Replace makes or replaces a file, whole or not at all.
+func Replace(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	if err := Create(path+".new", bytes.NewReader(data)); err != nil {
+		return err
+	}
+	if err := os.Rename(path+".new", path); err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(path))
+}
+
+// SyncDir makes the names in a folder durable.
+func SyncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// SyncTree is SyncDir for a folder and all those in it.
+func SyncTree(root string) error {
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		return SyncDir(path)
+	})
+}
+
+// File is a value in a JSON file that carries the version of its format.
+type File[T any] struct {
+	Path    string
+	Version int
+}
+
+type versioned[T any] struct {
+	Version int `json:"version"`
+	Value   T   `json:"value"`
+}
+
+// Load returns the value, or zero if there is no file. It refuses a newer version.
+func (f File[T]) Load() (value T, err error) {
+	data, err := os.ReadFile(f.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return value, nil
+	} else if err != nil {
+		return value, err
+	}
+	var stored versioned[T]
+	err = json.Unmarshal(data, &stored)
+	if stored.Version > f.Version {
+		return value, fmt.Errorf("%s has version %d and this program reads up to %d; run a newer one", f.Path, stored.Version, f.Version)
+	} else if err != nil {
+		return value, fmt.Errorf("%s is damaged: %w", f.Path, err)
+	}
+	return stored.Value, nil
+}
+
+// Save replaces the value, whole or not at all.
+func (f File[T]) Save(value T) error {
+	data, err := json.MarshalIndent(versioned[T]{f.Version, value}, "", "\t")
+	if err != nil {
+		return err
+	}
+	return Replace(f.Path, append(data, '\n'))
+}

@@ -35,6 +35,7 @@ type bench struct {
 	sluice  string
 	cases   string
 	pattern string
+	chart   string
 	rounds  int
 	work    time.Duration
 
@@ -55,6 +56,7 @@ func parts() []part {
 		{"rules", (*bench).rules},
 		{"try", (*bench).try},
 		{"validate", (*bench).validate},
+		{"optimizer", (*bench).optimizer},
 		{"xsltmark", (*bench).xsltmark},
 	}
 }
@@ -64,6 +66,7 @@ func main() {
 	flag.StringVar(&b.sluice, "sluice", "bin/sluice", "the `binary` to measure")
 	flag.StringVar(&b.cases, "cases", "", "the `folder` that holds xsltmark and real, packed or unpacked")
 	flag.StringVar(&b.pattern, "run", "", "measure only the xsltmark cases that match this `regexp`")
+	flag.StringVar(&b.chart, "chart", "docs/optimizer.svg", "the `file` to which the optimizer's chart is written, unless that is empty")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often each figure is taken; the least counts")
 	flag.DurationVar(&b.work, "work", 300*time.Millisecond, "the least CPU time behind a figure per message")
 	flag.Parse()

@@ -3,14 +3,12 @@ package optimize_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/rs/zerolog"
 
 	"github.com/sluice/sluice/appliance/internal/optimize"
-	"github.com/sluice/sluice/appliance/internal/plan"
 	"github.com/sluice/sluice/appliance/internal/process"
 )
 
@@ -83,47 +81,3 @@ steps:
 	}
 }
 
-// BenchmarkLevels runs a careless process and a skewed switch at each level, and
-// the switch again under a monitor that never swaps.
-func BenchmarkLevels(b *testing.B) {
-	r := newRig(b)
-	processes := r.load(map[string]string{"skewed": wideSwitch("/m/y", 12), "careless": `
-steps:
-  - validate: schemas/m.xsd
-  - assign: {$unused: sum(/m/x)}
-  - validate: schemas/m.xsd
-  - {translate: xslt/bump.xsl, as: spare}
-  - fork:
-      - steps: [{translate: xslt/bump.xsl, as: a}, {send: {to: mq, topic: a}, in: a}]
-      - steps: [{translate: xslt/bump.xsl, as: b}, {send: {to: mq, topic: b}, in: b}]
-`})
-	in := &plan.Input{Body: []byte("<m>" + strings.Repeat("<x>12345</x>", 100) + "<y>k11</y></m>")}
-	for _, name := range []string{"careless/none", "careless/rules", "careless/workload", "careless/full", "skewed/none", "skewed/monitored", "skewed/workload"} {
-		b.Run(name, func(b *testing.B) {
-			which, level, _ := strings.Cut(name, "/")
-			p := r.compile(processes[which])
-			if level == "rules" || level == "full" {
-				p = optimize.Plan(b.Context(), r.set, p)
-			}
-			next := func() *plan.Plan { return p }
-			if tuner := optimize.NewTuner(b.Context(), r.set, p, zerolog.Nop()); tuner != nil && level == "monitored" {
-				next = tuner.Next
-			} else if tuner != nil && slices.Contains([]string{"workload", "full"}, level) {
-				next = tuner.ByCount(b.Context())
-			}
-			for b.Loop() {
-				out := next().Run(b.Context(), idleHost{}, in)
-				if out.Fault != nil {
-					b.Fatal(out.Fault)
-				}
-				out.Release()
-			}
-		})
-	}
-}
-
-// idleHost serves instances that neither invoke nor keep state.
-type idleHost struct{ plan.Host }
-
-func (idleHost) Pause()  {}
-func (idleHost) Resume() {}

@@ -1,0 +1,70 @@
+package optimize_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/sluice/sluice/appliance/internal/optimize"
+	"github.com/sluice/sluice/appliance/internal/plan"
+)
+
+// BenchmarkMonitor runs tidy processes with and without the monitor, in short turns
+// so that both meet the same machine. It reports the median of what it adds.
+func BenchmarkMonitor(b *testing.B) {
+	const demo = "../../../firmware-config/demo/"
+	r := newRig(b)
+	for _, name := range []string{"xslt/idoc-to-crm.xsl", "schemas/orders05.xsd", "tests/data/orders05.xml"} {
+		data, err := os.ReadFile(demo + name)
+		r.must(err)
+		r.must(os.WriteFile(filepath.Join(r.dir, filepath.Base(name)), data, 0o644))
+	}
+	order, err := r.set.Source("orders05.xml")
+	r.must(err)
+	inputs := map[string][]byte{"order": order, "reading": []byte(`{"time":1773310500,"line":"L4","sensor":"s-17","unit":"C","value":71.5}`)}
+	processes := r.load(map[string]string{
+		"order": `steps: [{validate: orders05.xsd}, {translate: idoc-to-crm.xsl}, {send: {to: mq, topic: "crm/{/order/@id}"}}]`,
+		"reading": `steps:
+  - filter: /value > 20
+  - assign: {$msg/fahrenheit: /value * 1.8 + 32}
+  - send: {to: mq, topic: "readings/{/sensor}"}`,
+	})
+	for _, name := range []string{"order", "reading"} {
+		b.Run(name, func(b *testing.B) {
+			p, in := optimize.Plan(b.Context(), r.set, r.compile(processes[name])), &plan.Input{Body: inputs[name]}
+			plain, watched := optimize.Unwatched(r.set, p), optimize.Watch(b.Context(), r.set, p, zerolog.Nop(), nil)
+			turn := func(t *optimize.Tuner) float64 {
+				const instances = 128 // four of which are measured
+				start := time.Now()
+				for range instances {
+					out := t.Run(b.Context(), idleHost{}, in)
+					if out.Fault != nil {
+						b.Fatal(out.Fault)
+					}
+					out.Release()
+				}
+				return float64(time.Since(start)) / instances
+			}
+			var times, added []float64
+			for b.Loop() {
+				first, with, last := turn(plain), turn(watched), turn(plain)
+				times, added = append(times, first), append(added, 100*(2*with/(first+last)-1))
+			}
+			slices.Sort(times)
+			slices.Sort(added)
+			b.ReportMetric(added[len(added)/2], "added-%")
+			b.ReportMetric(times[len(times)/2], "plain-ns")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+// idleHost serves instances that neither invoke nor keep state.
+type idleHost struct{ plan.Host }
+
+func (idleHost) Pause()  {}
+func (idleHost) Resume() {}

@@ -1,0 +1,2 @@
+steps:
+  - validate: orders05.xsd

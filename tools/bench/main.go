@@ -57,6 +57,7 @@ func parts() []part {
 		{"try", (*bench).try},
 		{"validate", (*bench).validate},
 		{"optimizer", (*bench).optimizer},
+		{"adapt", (*bench).adapt},
 		{"xsltmark", (*bench).xsltmark},
 	}
 }

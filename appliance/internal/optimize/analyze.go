@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sluice/sluice/appliance/internal/monitor"
@@ -26,20 +27,17 @@ func (t *Tuner) Analyze(ctx context.Context) bool {
 // improve swaps in a new plan if any knob has a better setting.
 func (t *Tuner) improve(ctx context.Context) bool {
 	var reasons []string
-	var model *Model
 	old, saved := t.live.Load(), 0.0
+	model := sync.OnceValue(func() Model { return Calibrate(old.probe.Plan.Process, t.profile) })
 	for _, k := range t.knobs {
 		readings := k.read()
 		if readings == nil {
 			continue
 		}
-		if model == nil {
-			model = new(Calibrate(old.probe.Plan.Process, t.profile))
-		}
-		if better := k.revise(readings, *model); better != nil {
+		if better := k.revise(readings); better != nil {
 			reasons = append(reasons, lineOf(better.note.Pos)+": "+better.note.What+": "+better.note.Why)
 			if s := t.profile.Steps[k.key]; s != nil {
-				saved += better.saves * s.Own.Frequency()
+				saved += better.saves(model()) * s.Own.Frequency()
 			}
 		}
 	}
@@ -100,6 +98,7 @@ func (t *Tuner) judge() bool {
 		return false
 	}
 	t.reset(now.rival.settings)
+	now.rival.probe.described = nil
 	t.live.Store(now.rival)
 	reason := fmt.Sprintf("the last swap is taken back: its instances took %.0f%% longer than those of the plan before", 100*longer)
 	t.swapped(monitor.Swap{Event: "taken back", Reason: reason, PredictedGain: longer / (1 + longer)})

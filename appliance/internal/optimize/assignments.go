@@ -1,6 +1,7 @@
 package optimize
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/sluice/sluice/appliance/internal/process"
@@ -57,8 +58,25 @@ func (at place) needless(a *process.Assignment, following []process.Assignment, 
 	case a.Variable == process.VarState:
 	case !needed.Has(a.Variable):
 		return "nothing reads this value"
-	case len(following) > 0 && !at.exposed && overwrites(&following[0], a):
+	case at.exposed:
+	case len(following) > 0 && overwrites(&following[0], a):
 		return "the next one sets the same part"
+	default:
+		return overwrittenLater(a, following)
+	}
+	return ""
+}
+
+// overwrittenLater looks past assignments to other variables, which leave the
+// order of the parts as it is.
+func overwrittenLater(a *process.Assignment, following []process.Assignment) string {
+	for i := range following {
+		switch b := &following[i]; {
+		case overwrites(b, a):
+			return fmt.Sprintf("the one on line %d sets the same part", b.Pos.Line)
+		case b.Variable == a.Variable || b.Facts().Reads.Has(a.Variable):
+			return ""
+		}
 	}
 	return ""
 }

@@ -6,7 +6,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/rs/zerolog"
+
+	"github.com/sluice/sluice/appliance/internal/monitor"
 	"github.com/sluice/sluice/appliance/internal/optimize"
 	"github.com/sluice/sluice/appliance/internal/process"
 )
@@ -30,6 +34,26 @@ func TestPasses(t *testing.T) {
 func TestSwitchOrder(t *testing.T) {
 	r := newRig(t)
 	r.check("testdata/switch-order.txt", func(p *process.Process, inputs []string) *optimize.Result { return r.tune(p, inputs[:1]) })
+}
+
+// TestLaneOrder tunes each fork for lanes that take as many microseconds as the
+// process's setting says, since times that are measured would differ from run to run.
+func TestLaneOrder(t *testing.T) {
+	r := newRig(t)
+	r.check("testdata/lane-order.txt", func(p *process.Process, _ []string) *optimize.Result {
+		var lanes []monitor.Reading
+		for micros := range strings.FieldsSeq(p.Settings.Values[0].Value) {
+			took, err := time.ParseDuration(micros + "us")
+			r.must(err)
+			lanes = append(lanes, monitor.Reading{Runs: 100, Median: took})
+		}
+		stored, err := optimize.Watch(t.Context(), r.set, r.compile(p), zerolog.Nop(), nil).Save()
+		r.must(err)
+		profile, err := monitor.Decode(stored)
+		r.must(err)
+		profile.Grounds = map[string][]monitor.Reading{p.Steps[0].Head().Pos.String() + " fork": lanes}
+		return optimize.Watch(t.Context(), r.set, r.compile(p), zerolog.Nop(), profile).Result()
+	})
 }
 
 func (r *rig) check(file string, rewrite func(*process.Process, []string) *optimize.Result) {

@@ -42,12 +42,12 @@ type rate struct{ fixed, perKiB float64 }
 
 var (
 	parsing     = rate{0.5, 3}
-	writing     = rate{0.3, 1}
+	writing     = rate{0.3, 0.8}
 	translating = rate{2, 3}
 	operating   = rate{20, 60}
-	validating  = rate{0.5, 5}
-	editing     = rate{0.15, 0}
-	sending     = rate{0.2, 0}
+	validating  = rate{0.5, 4}
+	editing     = rate{0.25, 0}
+	sending     = rate{0.4, 0}
 	logging     = rate{2, 0}
 	invoking    = rate{1000, 10}
 	starting    = rate{0.3, 0}
@@ -61,9 +61,9 @@ var (
 	queueing        = rate{10, 0.5}
 
 	// The parts of an expression.
-	comparing = rate{0.02, 0}
-	stepping  = rate{0.03, 0.004}
-	walking   = rate{0.05, 0.3}
+	comparing = rate{0.04, 0}
+	stepping  = rate{0.1, 0.02}
+	walking   = rate{0.1, 0.8}
 )
 
 // input returns the size and the depth of the message that is priced.

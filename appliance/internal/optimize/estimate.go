@@ -66,9 +66,12 @@ type estimates struct {
 	profile *monitor.Profile
 	keys    map[process.Step]string
 	of      map[process.Step]*estimate
-	// trees are the results of translations that need no parsing.
-	trees process.Names
-	calls int
+	// trees are the results of translations that need no parsing, and answers those
+	// of invokes, whose size has nothing to do with the input's.
+	trees, answers process.Names
+	// edited are changed copies of the input, which their next reader makes a tree of.
+	edited process.Names
+	calls  int
 }
 
 // estimate prices each step. It takes from a profile how often they run.
@@ -108,6 +111,7 @@ func (e *estimates) block(steps []process.Step, at place, runs float64) {
 		e.of[step], runs = one, one.runs
 		e.price(step, at, one)
 		e.inner(step, at, one)
+		e.follow(step)
 		if s, ok := step.(*process.Translate); ok && s.MakesTree {
 			if e.trees = e.trees.With(s.As); s.Merged {
 				merged = merged.With(s.As)
@@ -118,6 +122,22 @@ func (e *estimates) block(steps []process.Step, at place, runs float64) {
 		at = at.after(step)
 	}
 	e.trees = trees.Common(e.trees).With(merged...)
+}
+
+// follow notes what a step leaves in its variables.
+func (e *estimates) follow(step process.Step) {
+	outputs := process.Outputs(step)
+	e.answers, e.edited = e.answers.Without(outputs...), e.edited.Without(operands(step).With(outputs...)...)
+	switch s := step.(type) {
+	case *process.Invoke:
+		e.answers = e.answers.With(s.As)
+	case *process.Assign:
+		for _, a := range s.Assignments {
+			if len(a.Path) > 0 && isMsg(a.Variable) {
+				e.edited = e.edited.With(a.Variable)
+			}
+		}
+	}
 }
 
 func (e *estimates) price(step process.Step, at place, one *estimate) {
@@ -142,10 +162,14 @@ func (e *estimates) price(step process.Step, at place, one *estimate) {
 			}
 		}
 	}
-	if in := process.Input(step); one.category == Communication && in != "" && len(parsed) > 0 {
+	if in := process.Input(step); one.category == Communication && (parsed.Has(in) || e.edited.Has(in) || e.trees.Has(in)) {
 		one.own += m.at(writing)
 	}
-	one.own += float64(len(parsed.Without(e.trees...))) * m.at(parsing)
+	if _, edits := step.(*process.Assign); !edits {
+		one.own += float64(len(operands(step).Common(e.edited))) * m.at(writing)
+	}
+	parsed = parsed.Without(e.trees...)
+	one.own += float64(len(parsed.Without(e.answers...)))*m.at(parsing) + float64(len(parsed.Common(e.answers)))*parsing.fixed
 	one.own *= m.factor(kindsOf(step)...)
 }
 
@@ -262,7 +286,7 @@ func Calibrate(p *process.Process, profile *monitor.Profile) Model {
 	return m
 }
 
-// describe writes into a profile what its steps are, and what the model predicts.
+// describe writes into a profile what its steps are.
 func describe(p *process.Process, profile *monitor.Profile) {
 	keys := stepKeys(p)
 	for i, step := range stepsOf(p) {
@@ -279,6 +303,10 @@ func describe(p *process.Process, profile *monitor.Profile) {
 			}
 		}
 	}
+}
+
+// predict writes into a profile what the model makes of it.
+func predict(p *process.Process, profile *monitor.Profile) {
 	m := Calibrate(p, profile)
 	e := m.estimate(p, profile)
 	for _, one := range e.of {

@@ -126,7 +126,7 @@ func (g generator) step(w where) string {
 	case 0, 1, 2, 3:
 		return "{validate: " + g.pick("schemas/m.xsd", "schemas/m.xsd", "{}") + g.flow() + "}"
 	case 4:
-		return g.pick("{signal: no}", "stop", "{log: 'x {/m/x}'}")
+		return g.pick("{signal: no}", "stop", "{log: 'x {/m/x}'}", "{delay: {for: /m/x}}")
 	case 5:
 		return `{filter: "` + g.condition(g.operand()) + `"}`
 	case 6:
@@ -213,6 +213,13 @@ func (g generator) compound(w where) string {
 	case 8:
 		return "{while: {" + g.pick("when", "until") + `: "` + g.condition(g.operand()) + `", max: 2, steps: ` + g.steps(w) + "}}"
 	case 9:
+		if !w.inLane && !w.inLoop && g.oneIn(3) {
+			// A batch has no variable but its own.
+			batch := g.several(0, 3, "", func() string {
+				return g.pick("{assign: {$k: count(//x)}}", "{validate: {}}", "{assign: {$k/p: 1, $k/q: 2}}, {reply: {format: json}, in: k}", "{translate: xslt/texts.xsl}") + ", "
+			})
+			return "{aggregate: {" + g.pick("", "key: /m/y, ") + "count: 2, steps: [" + batch + "{send: {to: mq, topic: batch, format: json}}]}" + g.flow() + "}"
+		}
 		return "{split: {select: " + g.pick("/m", "/m/*") + ", fail: " + g.pick("all", "part") + ", steps: " + g.steps(w) + "}}"
 	}
 	body := g.steps(w)

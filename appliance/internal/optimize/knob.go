@@ -29,7 +29,7 @@ type setting struct {
 // tuning is one way to run a knob's step. It never changes.
 type tuning interface {
 	// revise returns a way that is better by a margin, or nil.
-	revise(readings []monitor.Reading, m Model) *revision
+	revise(readings []monitor.Reading) *revision
 	// apply rewrites a copy of the knob's step.
 	apply(r *rewriter, step process.Step) []process.Step
 }
@@ -38,7 +38,7 @@ type tuning interface {
 type revision struct {
 	tuning tuning
 	note   Note
-	saves  float64
+	saves  func(Model) float64
 }
 
 // minRuns is the fewest runs of a knob from which anything is concluded.
@@ -96,11 +96,11 @@ func (k *knob) forks() bool {
 }
 
 // revise changes the setting if the readings call for another.
-func (k *knob) revise(readings []monitor.Reading, m Model) *revision {
+func (k *knob) revise(readings []monitor.Reading) *revision {
 	if len(readings) != len(k.meters) || k.spurned != nil && k.alike(readings, k.spurned) {
 		return nil
 	}
-	better := k.tuning.revise(readings, m)
+	better := k.tuning.revise(readings)
 	if better != nil {
 		k.setting = setting{better.tuning, &better.note, readings}
 	}

@@ -41,8 +41,8 @@ func newLaneTuning(s *process.Fork) *laneTuning {
 	return t
 }
 
-func (t *laneTuning) revise(readings []monitor.Reading, m Model) *revision {
-	before, changed := t.span(readings, m), false
+func (t *laneTuning) revise(readings []monitor.Reading) *revision {
+	before, changed := t, false
 	t = &laneTuning{t.step, t.waits, slices.Clone(t.inline), slices.Clone(t.order)}
 	for _, i := range t.order {
 		took := readings[i].Median
@@ -67,7 +67,7 @@ func (t *laneTuning) revise(readings []monitor.Reading, m Model) *revision {
 		lanes, times = append(lanes, lane), append(times, readings[i].Median.Round(time.Microsecond).String())
 	}
 	note := Note{Pass: passLaneOrder, Pos: t.step.Pos, What: "start the lanes as " + strings.Join(lanes, ", "), Why: "they take about " + strings.Join(times, ", ")}
-	return &revision{t, note, max(0, before-t.span(readings, m))}
+	return &revision{t, note, func(m Model) float64 { return max(0, before.span(readings, m)-t.span(readings, m)) }}
 }
 
 // span predicts what starting the lanes adds to the fork, in microseconds: the

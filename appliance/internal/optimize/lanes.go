@@ -17,6 +17,9 @@ func shareLanes(r *rewriter) {
 		if !ok {
 			return keep(step)
 		}
+		if shared := r.shareAcross(s, at); shared != nil {
+			return shared
+		}
 		for from := 0; from < len(s.Lanes); from++ {
 			to := from + 1
 			for to < len(s.Lanes) && commonLength(s.Lanes[from], s.Lanes[to]) > 0 {
@@ -37,6 +40,47 @@ func shareLanes(r *rewriter) {
 		}
 		return keep(s)
 	})
+}
+
+// shareAcross shares steps between the first lane and some that are not next to it,
+// by running them before the fork. If they fail, the first lane's fault would have
+// counted anyway, but the other lanes no longer run: so none may leave a trace.
+func (r *rewriter) shareAcross(s *process.Fork, at place) []process.Step {
+	var alike []process.Lane
+	var places []int
+	for i, lane := range s.Lanes {
+		if i == 0 || commonLength(s.Lanes[0], lane) > 0 {
+			alike, places = append(alike, lane), append(places, i)
+		} else if actsAtOnce(lane.Steps) {
+			return nil
+		}
+	}
+	if len(places) == 0 || places[len(places)-1] == len(places)-1 {
+		return nil
+	}
+	shared := r.share(s, alike, at)
+	if shared != nil {
+		for j, i := range places {
+			s.Lanes[i] = alike[j]
+		}
+		shared[len(shared)-1] = s
+	}
+	return shared
+}
+
+// actsAtOnce reports whether steps do anything that a fault does not undo.
+func actsAtOnce(steps []process.Step) bool {
+	for step := range process.Reachable(steps) {
+		switch s := step.(type) {
+		case *process.Invoke, *process.Log, *process.Delay, *process.Split, *process.Aggregate:
+			return true
+		case *process.Translate:
+			if s.Logs {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // share returns the common steps of some lanes followed by a fork of the rest, or nil.
@@ -188,7 +232,7 @@ func (r *rewriter) noteUnshared(lane process.Lane, later []process.Lane) {
 		}
 		why := unshareable(lane.Steps[0])
 		if why == "" {
-			why = "another lane stands between them, and sends and faults keep the order of the lanes"
+			why = "another lane stands between them, and must run, and send in its turn, even if this step fails"
 		}
 		r.decline(other.Steps[0].Head().Pos, fmt.Sprintf("share %s with the lane on line %d", process.Summary(other.Steps[0]), lane.Pos.Line), "%s", why)
 	}

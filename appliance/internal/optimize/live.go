@@ -25,7 +25,7 @@ func (r *rewriter) backward(prune func(process.Step, place, process.Names) []pro
 		return keep(step)
 	})
 	// on_error starts again from the input, so it needs nothing of the steps.
-	p.block(&r.process.Steps, needs{})
+	p.block(&r.process.Steps, needs{next: r.returned})
 	p.block(&r.process.OnError, needs{})
 }
 

@@ -37,7 +37,9 @@ func (r *rewriter) mergeWithReader(s *process.Translate, rest []process.Step) {
 	var other process.Step
 	readers(process.Names{s.As}, rest, func(step process.Step, names process.Names) {
 		t, translates := step.(*process.Translate)
+		v, validates := step.(*process.Validate)
 		switch {
+		case validates && v.Schema == "": // it only makes sure that there is a tree
 		case translates && names.Has(t.In):
 			if second == nil {
 				second = t

@@ -93,16 +93,25 @@ const maxRounds = 32
 
 // Rules runs the rule passes over a copy of p until none changes it.
 func Rules(p *process.Process, o Options) *Result {
-	r := &rewriter{process: p.Clone(), options: o, stylesheets: map[string]string{}}
+	r := newRewriter(p, o)
+	r.settle(rules())
+	r.rewriteCallees(map[*process.Process]*process.Process{})
+	r.run(finishing())
+	return r.result()
+}
+
+func newRewriter(p *process.Process, o Options) *rewriter {
+	return &rewriter{process: p.Clone(), options: o, stylesheets: map[string]string{}}
+}
+
+func (r *rewriter) settle(passes []pass) {
 	for range maxRounds {
 		before := len(r.applied)
 		r.declined = nil // a later round may allow what an earlier one could not
-		if r.run(rules()); len(r.applied) == before {
+		if r.run(passes); len(r.applied) == before {
 			break
 		}
 	}
-	r.run(finishing())
-	return r.result()
 }
 
 func (r *rewriter) run(passes []pass) {
@@ -122,6 +131,8 @@ type rewriter struct {
 	applied, declined []Note
 	variants          int
 	inlined           int
+	// returned are the variables that are read once the steps have ended.
+	returned process.Names
 	// stylesheets remembers why each may fail.
 	stylesheets map[string]string
 }

@@ -183,7 +183,12 @@ func (t *Tree) writeCosts(out *strings.Builder, title string) {
 		for _, n := range nodes {
 			row(n.Cost.Micros, fmt.Sprintf("%.2f", n.Cost.Runs), indent+n.Text)
 			for _, b := range n.Blocks {
-				walk(b.Steps, indent+"  ")
+				inner := indent + "  "
+				if b.Title != "" {
+					fmt.Fprintf(out, "%33s%s%s\n", "", inner, monitor.Shorten(b.Title, 100))
+					inner += "  "
+				}
+				walk(b.Steps, inner)
 			}
 		}
 	}

@@ -15,6 +15,8 @@ type Probe struct {
 
 	recorder monitor.Recorder
 	keys     map[process.Step]string
+	// described is the profile that already says what these steps are.
+	described *monitor.Profile
 	// knobs are told of their blocks as well.
 	knobs map[process.Step]*knob
 }
@@ -76,8 +78,10 @@ func (p *Probe) Block(step process.Step, block int) func(monitor.Sample) {
 // Instance implements plan.Meter.
 func (p *Probe) Instance(whole, overhead monitor.Sample) { p.recorder.Instance(whole, overhead) }
 
-// Flush moves what has been measured into a profile, beside what is predicted.
+// Flush moves what has been measured into a profile.
 func (p *Probe) Flush(profile *monitor.Profile) {
-	p.recorder.Flush(profile)
-	describe(p.Plan.Process, profile)
+	if p.recorder.Flush(profile); p.described != profile {
+		describe(p.Plan.Process, profile)
+		p.described = profile
+	}
 }

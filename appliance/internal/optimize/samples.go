@@ -44,12 +44,12 @@ func ExplainSamples(ctx context.Context, set *plan.Set, written *plan.Plan, play
 	if before == nil || after == nil {
 		return e.Price(FromNowhere, nil, nil)
 	}
-	var was, is monitor.Profile
+	var was, is *monitor.Profile
 	for range 2 { // the first round only warms up
-		was, is = monitor.Profile{}, monitor.Profile{}
+		was, is = new(monitor.Profile), new(monitor.Profile)
 		repeat(monitor.Eager, before, after)
-		before.Flush(&was)
-		after.Flush(&is)
+		before.Flush(was)
+		after.Flush(is)
 	}
-	return e.Price(FromSamples, &was, &is)
+	return e.Price(FromSamples, was, is)
 }

@@ -131,7 +131,7 @@ func pathShares(readings []monitor.Reading) ([]float64, float64) {
 	return shares, runs
 }
 
-func (t *switchTuning) revise(readings []monitor.Reading, m Model) *revision {
+func (t *switchTuning) revise(readings []monitor.Reading) *revision {
 	t = new(*t)
 	shares, runs := pathShares(readings)
 	// Chance alone makes some order look better on a small sample.
@@ -157,7 +157,7 @@ func (t *switchTuning) revise(readings []monitor.Reading, m Model) *revision {
 		taken = fmt.Sprint("path ", commonest+1)
 	}
 	why := fmt.Sprintf("%.0f%% of %.0f measured messages took %s, and choosing should cost %.0f%% less", 100*shares[commonest], runs, taken, 100*(1-least/present))
-	return &revision{t, Note{Pass: passSwitchOrder, Pos: t.step.Pos, What: what, Why: why}, (present - least) * t.unit(m)}
+	return &revision{t, Note{Pass: passSwitchOrder, Pos: t.step.Pos, What: what, Why: why}, func(m Model) float64 { return (present - least) * t.unit(m) }}
 }
 
 // unit is the microseconds that a weight of 1 stands for in this switch.

@@ -105,7 +105,7 @@ func (t *Tuner) resume(earlier *monitor.Profile) {
 	}
 	t.profile = earlier
 	for _, k := range t.knobs {
-		k.revise(earlier.Grounds[k.key], Model{})
+		k.revise(earlier.Grounds[k.key])
 	}
 }
 
@@ -217,7 +217,7 @@ func (t *Tuner) explain() *Explanation {
 func (t *Tuner) Report(top int) monitor.Report {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.count(t.sampler.Seen())
+	t.complete()
 	return t.profile.Report(top)
 }
 
@@ -233,9 +233,17 @@ func (t *Tuner) Unsaved() bool {
 func (t *Tuner) Save() ([]byte, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.count(t.sampler.Seen())
+	t.complete()
 	t.unsaved = false
 	return t.profile.Encode()
+}
+
+// complete makes the profile ready to be shown.
+func (t *Tuner) complete() {
+	t.count(t.sampler.Seen())
+	if probe := t.live.Load().probe; probe != nil && t.profile.Whole.Runs > 0 {
+		predict(probe.Plan.Process, t.profile)
+	}
 }
 
 // count brings the profile up to date with so many instances of this period.

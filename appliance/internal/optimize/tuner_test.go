@@ -3,11 +3,13 @@ package optimize_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/rs/zerolog"
 
+	"github.com/sluice/sluice/appliance/internal/monitor"
 	"github.com/sluice/sluice/appliance/internal/optimize"
 	"github.com/sluice/sluice/appliance/internal/process"
 )
@@ -81,3 +83,41 @@ steps:
 	}
 }
 
+// The conditions are weighed by their form, which hides that the last one reads a
+// long text. So testing it first looks better, and is far worse.
+func TestPlanThatMeasuresWorseIsTakenBack(t *testing.T) {
+	r := newRig(t)
+	text := "steps:\n  - switch:\n"
+	for i := range 3 {
+		text += fmt.Sprintf("      - {when: \"/m/y = 'k%d' and count(//y[//y]) + %[1]d > 0\", steps: [{send: {to: mq, topic: t%[1]d}}]}\n", i)
+	}
+	text += "      - {when: \"translate(/m/x, 'a', 'b') != '' and /m/y = 'slow'\", steps: [{send: {to: mq, topic: slow}}]}\n"
+	p := r.load(map[string]string{"p": text})["p"]
+	var log strings.Builder
+	tuner := optimize.NewTuner(t.Context(), r.set, r.compile(p), zerolog.New(&log))
+	long := "<x>" + strings.Repeat("a", 20_000) + "</x></m>"
+	inputs := slices.Repeat([]string{"<m><y>slow</y>" + long, "<m><y>k2</y>" + long, "<m><y>k2</y>" + long, "<m><y>k1</y>" + long}, monitor.Eager/4)
+	want := r.run(p, inputs)
+	var swaps []bool
+	for range 5 {
+		if r.play(tuner.Next, inputs) != want {
+			t.Fatal("the tuned plan gives other results")
+		}
+		swaps = append(swaps, tuner.Analyze(t.Context()))
+	}
+	if !slices.Equal(swaps, []bool{true, true, false, false, false}) || tuner.Result().Changed() {
+		t.Fatalf("swapped %v:\n%s", swaps, &log)
+	}
+	history := tuner.Report(1).History
+	if len(history) != 2 || history[0].PredictedGain <= 0 || *history[0].MeasuredGain >= 0 || history[1].Event != "taken back" {
+		t.Errorf("the history is %+v", history)
+	}
+	if lines := strings.Split(strings.TrimSpace(log.String()), "\n"); len(lines) != 2 || !strings.Contains(lines[0], `"predicted_gain":0.`) {
+		t.Errorf("the log is\n%s", &log)
+	}
+	// Another workload is judged afresh.
+	r.play(tuner.Next, slices.Repeat([]string{"<m><y>k2</y></m>"}, monitor.Eager))
+	if !tuner.Analyze(t.Context()) {
+		t.Error("no swap for another mix")
+	}
+}

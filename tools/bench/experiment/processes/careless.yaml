@@ -15,15 +15,18 @@ steps:
           - send: {to: plant, topic: refused}             # never reached
       - when: /ORDERS05/IDOC/E1EDK01/BSART = 'FO'
         steps:
-          - translate: idoc-to-crm.xsl
+          - {translate: idoc-to-crm.xsl, trusted: true}
+          - validate: crm.xsd                             # of a trusted result
           - {invoke: {to: customers, key: "/order/party[1]/name"}, as: customer}
           - assign: {$msg/order/customer: $customer/row/key, $msg/order/contract: $customer/row/contract}
       - when: /ORDERS05/IDOC/E1EDK01/BSART = 'KB'
         steps:
-          - translate: idoc-to-crm.xsl
+          - {translate: idoc-to-crm.xsl, trusted: true}
+          - validate: crm.xsd                             # of a trusted result
       - when: /ORDERS05/IDOC/E1EDK01/BSART = 'NB'
         steps:
-          - translate: idoc-to-crm.xsl
+          - {translate: idoc-to-crm.xsl, trusted: true}
+          - validate: crm.xsd                             # of a trusted result
           - {invoke: {to: customers, key: "/order/party[1]/name"}, as: customer}
           - assign: {$msg/order/customer: $customer/row/key, $msg/order/segment: $customer/row/segment}
       - when: /ORDERS05/IDOC/E1EDK01/BSART = 'NB' and /ORDERS05/IDOC/E1EDK01/CURCY = 'USD'

@@ -1,0 +1,34 @@
+package optimize
+
+import (
+	"slices"
+
+	"github.com/sluice/sluice/appliance/internal/process"
+)
+
+// calleePasses are the rule passes that hold in a subprocess, whose input is not
+// the instance's and whose last $msg its caller may read.
+var calleePasses = []string{
+	"unreachable-steps", "impossible-paths", "inline-calls", "redundant-validations",
+	"unused-assignments", "unused-variables", "empty-paths", "shared-lanes",
+}
+
+// rewriteCallees gives each call that is left a rewritten copy of its subprocess.
+func (r *rewriter) rewriteCallees(copies map[*process.Process]*process.Process) {
+	passes := slices.DeleteFunc(rules(), func(p pass) bool { return !slices.Contains(calleePasses, p.name) })
+	for _, step := range stepsOf(r.process) {
+		s, calls := step.(*process.Call)
+		if !calls {
+			continue
+		}
+		if copies[s.Process] == nil {
+			inner := newRewriter(s.Process, r.options)
+			inner.returned, inner.inlined = process.Names{process.VarMsg}, r.inlined
+			copies[s.Process], inner.process.OnError = inner.process, nil // a call never runs it
+			inner.settle(passes)
+			inner.rewriteCallees(copies)
+			r.applied, r.declined, r.inlined = append(r.applied, inner.applied...), append(r.declined, inner.declined...), inner.inlined
+		}
+		s.Process = copies[s.Process]
+	}
+}

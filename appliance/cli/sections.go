@@ -2,6 +2,7 @@ package cli
 
 import (
 	"github.com/sluice/sluice/appliance/internal/bundle/keeper"
+	"github.com/sluice/sluice/appliance/internal/cluster"
 	"github.com/sluice/sluice/appliance/internal/console"
 	"github.com/sluice/sluice/appliance/internal/control"
 	"github.com/sluice/sluice/appliance/internal/node"
@@ -12,6 +13,6 @@ import (
 // sections of the services around it.
 func siteOptions() site.Options {
 	o := node.SiteOptions()
-	o.Sections = append(o.Sections, keeper.Section, control.Section, console.Section)
+	o.Sections = append(o.Sections, keeper.Section, control.Section, console.Section, cluster.Section)
 	return o
 }

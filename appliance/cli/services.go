@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/appliance/internal/bundle"
 	"github.com/sluice/sluice/appliance/internal/bundle/keeper"
+	"github.com/sluice/sluice/appliance/internal/cluster"
 	"github.com/sluice/sluice/appliance/internal/console"
 	"github.com/sluice/sluice/appliance/internal/control"
 	"github.com/sluice/sluice/appliance/internal/node"
@@ -25,7 +26,7 @@ type appliance struct {
 
 // startAppliance runs a site. The context bounds only the start.
 func startAppliance(ctx context.Context, s *site.Site, log zerolog.Logger) (*appliance, error) {
-	n, err := node.Open(ctx, s, log)
+	n, err := cluster.Open(ctx, s, log)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +43,7 @@ func (a *appliance) startServices(ctx context.Context, log zerolog.Logger) (err 
 		return err
 	}
 	a.stops = append(a.stops, a.keeper.Stop)
-	o := control.Options{Version: version(), Log: log, Installers: map[string]control.Installer{bundle.KindSite: a.keeper}}
+	o := control.Options{Version: version(), Log: log, Groups: cluster.Groups(a.Site()), Installers: map[string]control.Installer{bundle.KindSite: a.keeper}}
 	remote, err := control.Start(a.Node, o)
 	if err != nil {
 		return err

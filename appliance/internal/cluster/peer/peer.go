@@ -1,0 +1,194 @@
+// Package peer owns the calls that a cluster's nodes make to each other over
+// NATS. A request and its answer may have any size: what does not fit the
+// server's largest message is fetched from its sender, piece by piece.
+package peer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/sluice/sluice/appliance/internal/store/wire"
+)
+
+const (
+	version  = 1
+	maxPiece = 512 << 10
+	// maxSize is above the largest message with all that is said about it.
+	maxSize = 1<<31 - 1
+	// pieceTime is how long a piece may take, and how long an answer is kept for its next.
+	pieceTime = 10 * time.Second
+	verbPiece = "piece"
+)
+
+// Handler answers a call. It runs on a goroutine of its own.
+type Handler func(ctx context.Context, request []byte) ([]byte, error)
+
+// Refusal is the error of a call that has certainly had no effect.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+// How a call has ended.
+const (
+	succeeded = iota
+	refused
+	failed
+)
+
+// Peer is one node's end. It is safe for concurrent use.
+type Peer struct {
+	conn         *nats.Conn
+	prefix, self string
+	ctx          context.Context
+	cancel       context.CancelFunc
+	subscription *nats.Subscription
+	handlers     sync.WaitGroup
+
+	mu      sync.Mutex
+	lastID  uint64
+	offered map[uint64]*offer
+}
+
+// offer is a long request or answer whose pieces may be asked for.
+type offer struct {
+	data   []byte
+	expiry *time.Timer
+}
+
+// Listen answers the calls to self, whose subjects start with prefix.
+func Listen(conn *nats.Conn, prefix, self string, handlers map[string]Handler) (p *Peer, err error) {
+	p = &Peer{conn: conn, prefix: prefix, self: self, offered: map[uint64]*offer{}}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	base := p.subject(self, "")
+	p.subscription, err = conn.Subscribe(base+"*", func(m *nats.Msg) {
+		verb := m.Subject[len(base):]
+		if verb == verbPiece {
+			_ = m.Respond(p.piece(m.Data)) // a caller without an answer asks again
+			return
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.ctx.Err() == nil {
+			p.handlers.Go(func() { p.answer(m, verb, handlers[verb]) })
+		}
+	})
+	return p, err
+}
+
+// Close ends the handlers' context and waits for them.
+func (p *Peer) Close() {
+	_ = p.subscription.Unsubscribe() // it fails only on a closed connection
+	p.mu.Lock()
+	p.cancel()
+	p.mu.Unlock()
+	p.handlers.Wait()
+}
+
+func (p *Peer) subject(node, verb string) string { return p.prefix + "." + node + "." + verb }
+
+func (p *Peer) answer(m *nats.Msg, verb string, handle Handler) {
+	request, err := p.unpack(p.ctx, m.Data)
+	var answer []byte
+	switch {
+	case err != nil:
+	case handle == nil:
+		err = fmt.Errorf("the node does not know the call %q; is it older?", verb)
+	default:
+		answer, err = handle(p.ctx, request)
+	}
+	outcome := succeeded
+	if errors.As(err, new(Refusal)) {
+		answer, outcome = []byte(err.Error()), refused
+	} else if err != nil {
+		answer, outcome = []byte(err.Error()), failed
+	}
+	if m.Reply != "" {
+		_ = m.Respond(p.pack(answer, outcome)) // as above
+	}
+}
+
+// Call asks another node, and waits until ctx ends.
+func (p *Peer) Call(ctx context.Context, node, verb string, request []byte) ([]byte, error) {
+	m, err := p.conn.RequestWithContext(ctx, p.subject(node, verb), p.pack(request, succeeded))
+	if errors.Is(err, nats.ErrNoResponders) {
+		return nil, Refusal("the node cannot be reached")
+	} else if err != nil {
+		return nil, err
+	}
+	return p.unpack(ctx, m.Data)
+}
+
+// Tell is Call without a request or an answer. It may be lost.
+func (p *Peer) Tell(node, verb string) {
+	_ = p.conn.Publish(p.subject(node, verb), p.pack(nil, succeeded))
+}
+
+func (p *Peer) pieceSize() int {
+	const headerRoom = 256
+	return max(headerRoom, min(maxPiece, int(p.conn.MaxPayload())-headerRoom))
+}
+
+func (p *Peer) pack(data []byte, outcome int) []byte {
+	first, id := data[:min(len(data), p.pieceSize())], uint64(0)
+	if len(first) < len(data) {
+		p.mu.Lock()
+		p.lastID++
+		id = p.lastID
+		p.offered[id] = &offer{data, time.AfterFunc(pieceTime, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			delete(p.offered, id)
+		})}
+		p.mu.Unlock()
+	}
+	head := wire.Int(wire.Uint(make([]byte, 0, len(first)+len(p.self)+24), version), outcome)
+	return append(wire.Int(wire.Uint(wire.Bytes(head, p.self), id), len(data)), first...)
+}
+
+func (p *Peer) piece(request []byte) []byte {
+	r := wire.Read(request)
+	id, from := r.Uint(), r.Int()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	o := p.offered[id]
+	if o == nil || from < 0 || from > len(o.data) {
+		return nil
+	}
+	to := min(len(o.data), from+p.pieceSize())
+	if o.expiry.Reset(pieceTime); to == len(o.data) {
+		o.expiry.Stop()
+		delete(p.offered, id)
+	}
+	return o.data[from:to]
+}
+
+func (p *Peer) unpack(ctx context.Context, message []byte) ([]byte, error) {
+	r := wire.Read(message)
+	r.Version(version)
+	outcome, sender, id, size := r.Int(), r.Text(), r.Uint(), r.Int64()
+	data := r.Rest()
+	if r.Err() != nil || size > maxSize {
+		return nil, errors.Join(errors.New("cannot read what another node sent"), r.Err())
+	}
+	for int64(len(data)) < size {
+		limited, cancel := context.WithTimeout(ctx, pieceTime)
+		m, err := p.conn.RequestWithContext(limited, p.subject(sender, verbPiece), wire.Int(wire.Uint(nil, id), len(data)))
+		cancel()
+		if err != nil || len(m.Data) == 0 {
+			return nil, errors.Join(errors.New("a long message from another node broke off"), err)
+		}
+		data = append(data, m.Data...)
+	}
+	switch outcome {
+	case succeeded:
+		return data, nil
+	case refused:
+		return nil, Refusal(data)
+	}
+	return nil, errors.New(string(data))
+}

@@ -16,7 +16,6 @@ import (
 	"github.com/sluice/sluice/appliance/internal/adapter/all"
 	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/logging"
-	"github.com/sluice/sluice/appliance/internal/monitor"
 	"github.com/sluice/sluice/appliance/internal/node"
 	"github.com/sluice/sluice/appliance/internal/optimize"
 	"github.com/sluice/sluice/appliance/internal/plan"
@@ -95,16 +94,7 @@ func (a *app) explain(cmd *cobra.Command, dir, name string, inputs []string, f *
 	if missing != nil {
 		return nil, missing
 	}
-	return optimize.ExplainStored(ctx, set, written, storedProfile(s, name)), nil
-}
-
-// storedProfile gives nil if none can be had, as while the appliance has the store open.
-func storedProfile(s *site.Site, name string) *monitor.Profile {
-	profiles, _ := node.StoredProfiles(s)
-	if i := slices.IndexFunc(profiles, func(p *monitor.Profile) bool { return p.Process == name }); i >= 0 {
-		return profiles[i]
-	}
-	return nil
+	return optimize.ExplainStored(ctx, set, written, node.StoredProfile(s, name)), nil
 }
 
 func (a *app) explainSamples(ctx context.Context, s *site.Site, set *plan.Set, written *plan.Plan, names []string, f *tryFlags) (*optimize.Explanation, error) {

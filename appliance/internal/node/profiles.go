@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/appliance/internal/monitor"
 	"github.com/sluice/sluice/appliance/internal/optimize"
@@ -46,36 +47,58 @@ func (n *Node) earlierProfile(name string) *monitor.Profile {
 // profileKeeper stores the profiles that have changed, and so none while the
 // appliance is idle. Only the optimizer's loop uses it.
 type profileKeeper struct {
-	n *Node
+	n  *Node
+	on bool
 	// stored has the tuners whose last profile is in the store.
 	stored map[*optimize.Tuner]bool
 }
 
+// save waits only briefly for the disk. What it could not store, it tries again next time.
 func (k *profileKeeper) save(ctx context.Context) {
-	space, wrote := k.n.profiles(), false
-	all, stored := k.n.running(), k.stored
+	if !k.on {
+		return
+	}
+	space, all := k.n.profiles(), k.n.running()
+	changed := k.changed(space, all)
+	if len(changed) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	tx := k.n.store.Begin()
+	for name, data := range changed {
+		tx.Set(space, name, data)
+	}
+	err := tx.Wait(ctx)
+	if count, _ := space.Len(); err != nil {
+		k.stored = nil
+	} else if count > int64(len(all))+goneProfiles {
+		err = dropOldest(ctx, space, all)
+	}
+	if err != nil {
+		k.n.log.Debug().Err(err).Msg("the measurements are not stored yet")
+	}
+}
+
+// changed returns, by process, the profiles that differ from the stored ones.
+func (k *profileKeeper) changed(space *store.Space, all []*running) map[string][]byte {
+	changed, stored := map[string][]byte{}, k.stored
 	k.stored = map[*optimize.Tuner]bool{}
 	for _, r := range all {
 		tuner := tunerOf(r.trigger)
+		k.stored[tuner] = true
 		if instances, _ := tuner.Work(); !tuner.Unsaved() && (stored[tuner] || instances == 0) {
-			k.stored[tuner] = true
 			continue
 		}
-		data, err := tuner.Save()
 		// A tuner that has only just taken over may have nothing new.
-		if old, _ := space.Get(r.name); err == nil && !bytes.Equal(old, data) {
-			err = space.Put(ctx, r.name, data)
-		}
-		if k.stored[tuner] = err == nil; err != nil {
-			k.n.log.Debug().Err(err).Str("process", r.name).Msg("the measurements are not stored yet")
-		}
-		wrote = true
-	}
-	if count, _ := space.Len(); wrote && count > int64(len(all))+goneProfiles {
-		if err := dropOldest(ctx, space, all); err != nil {
-			k.n.log.Debug().Err(err).Msg("old measurements are not dropped yet")
+		old, _ := space.Get(r.name)
+		if data, err := tuner.Save(); err != nil {
+			k.n.log.Warn().Err(err).Str("process", r.name).Msg("the measurements cannot be stored")
+		} else if !bytes.Equal(old, data) {
+			changed[r.name] = data
 		}
 	}
+	return changed
 }
 
 func dropOldest(ctx context.Context, space *store.Space, all []*running) error {
@@ -108,4 +131,17 @@ func StoredProfiles(s *site.Site) (profiles []*monitor.Profile, err error) {
 		return nil
 	})
 	return profiles, err
+}
+
+// StoredProfile returns what a site with a persistent monitor has stored of one
+// process. It gives nil if that cannot be had, as while the appliance runs.
+func StoredProfile(s *site.Site, process string) *monitor.Profile {
+	if optimizerOf(s).monitor != monitorPersistent {
+		return nil
+	}
+	profiles, _ := StoredProfiles(s)
+	if i := slices.IndexFunc(profiles, func(p *monitor.Profile) bool { return p.Process == process }); i >= 0 {
+		return profiles[i]
+	}
+	return nil
 }

@@ -63,36 +63,42 @@ func (n *Node) startAnalysis() {
 	}
 }
 
+// analyzing is held by whichever node of this program is analyzing, or resting from it.
+var analyzing = make(chan struct{}, 1)
+
 // analyzeEvery has each tuner look at its measurements, one at a time. It then
 // rests for 24 times the CPU time that this took, which holds it below 5% of one
 // thread. It needs no compute slot, so an overload does not hold it up.
 func (n *Node) analyzeEvery(c optimizerConfig) {
 	const restFactor = 24
 	var outside outsideMeter
-	keeper := profileKeeper{n: n}
-	for rest := c.interval; ; {
+	keeper := profileKeeper{n: n, on: c.monitor == monitorPersistent}
+	defer keeper.save(context.Background())
+	for rest := time.Duration(0); n.sleep(c.interval - rest); {
 		select {
+		case analyzing <- struct{}{}:
 		case <-n.ctx.Done():
-			if c.monitor == monitorPersistent {
-				ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-				defer cancel()
-				keeper.save(ctx)
-			}
 			return
-		case <-time.After(rest):
 		}
 		work := cpuTimeOf(func() {
 			n.analyze(&outside)
-			if c.monitor == monitorPersistent {
-				ctx, cancel := context.WithTimeout(n.ctx, time.Second)
-				defer cancel()
-				keeper.save(ctx)
-			}
+			keeper.save(n.ctx)
 		})
 		n.analyses.rounds.Add(1)
 		n.analyses.nanos.Add(int64(work))
-		rest = max(c.interval, restFactor*work)
+		rest = restFactor * work
+		n.sleep(rest)
+		<-analyzing
 	}
+}
+
+// sleep reports whether the node still serves afterwards.
+func (n *Node) sleep(length time.Duration) bool {
+	select {
+	case <-n.ctx.Done():
+	case <-time.After(length):
+	}
+	return n.ctx.Err() == nil
 }
 
 func (n *Node) analyze(outside *outsideMeter) {

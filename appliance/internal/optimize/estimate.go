@@ -311,15 +311,15 @@ func predict(p *process.Process, profile *monitor.Profile) {
 	e := m.estimate(p, profile)
 	for _, one := range e.of {
 		if one.seen != nil {
-			one.seen.Own.Predicted = one.own
+			one.seen.Own.Predicted = monitor.Round(one.own)
 		}
 	}
-	profile.Whole.Predicted = e.total()
+	profile.Whole.Predicted = monitor.Round(e.total())
 	for i := range profile.Sizes {
 		if class := &profile.Sizes[i]; class.Runs > 0 {
 			m.size, m.depth = class.Input()
 			m.size = max(m.size, 1)
-			class.Predicted = m.estimate(p, profile).total()
+			class.Predicted = monitor.Round(m.estimate(p, profile).total())
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -51,10 +52,15 @@ func openEngine(dir string, log zerolog.Logger) (*engine, error) {
 	removeEmptyLogs(path)
 	// Managed mode, since one writer needs no oracle and its goroutine hand-offs.
 	db, err := badger.OpenManaged(badgerOptions(path, log))
+	// A command that only peeks must not keep the appliance from starting.
+	for start := time.Now(); isLocked(err) && time.Since(start) < time.Second; {
+		time.Sleep(20 * time.Millisecond)
+		db, err = badger.OpenManaged(badgerOptions(path, log))
+	}
+	if isLocked(err) {
+		return nil, inUse(dir)
+	}
 	if err != nil {
-		if strings.Contains(err.Error(), "Another process") {
-			return nil, fmt.Errorf("the store in %s is in use; is this site already running?", dir)
-		}
 		return nil, fmt.Errorf("cannot open the store in %s: %w", dir, err)
 	}
 	e := &engine{db: db, version: db.MaxVersion(), logs: logs{dir: path}, files: files{dir: filepath.Join(dir, valuesDir)}}
@@ -63,6 +69,12 @@ func openEngine(dir string, log zerolog.Logger) (*engine, error) {
 		return nil, errors.Join(fmt.Errorf("cannot recover the store in %s: %w", dir, err), db.Close())
 	}
 	return e, nil
+}
+
+func isLocked(err error) bool { return err != nil && strings.Contains(err.Error(), "Another process") }
+
+func inUse(dir string) error {
+	return fmt.Errorf("the store in %s is in use; is this site already running?", dir)
 }
 
 func badgerOptions(path string, log zerolog.Logger) badger.Options {

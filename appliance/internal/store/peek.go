@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -42,7 +43,12 @@ func openToRead(dir string) (*engine, error) {
 		return nil, err
 	}
 	db, err := badger.OpenManaged(badgerOptions(filepath.Join(dir, badgerDir), zerolog.Nop()).WithReadOnly(true))
-	if err != nil { // only a writer can replay the log
+	switch {
+	case isLocked(err):
+		return nil, inUse(dir)
+	case err != nil && !(&Store{opts: Options{Dir: dir}}).writable():
+		return nil, fmt.Errorf("the store in %s must be recovered first, and its disk is full", dir)
+	case err != nil: // only a writer can replay the log
 		return openEngine(dir, zerolog.Nop())
 	}
 	return &engine{db: db, version: db.MaxVersion(), files: files{dir: filepath.Join(dir, valuesDir)}}, nil

@@ -74,6 +74,8 @@ type Options struct {
 	Format  Format
 	Level   Level
 	Secrets []string // hidden wherever they turn up in a text value
+	// Also, if set, gets each event too, as JSON. It must be safe for concurrent use.
+	Also io.Writer
 }
 
 var setTimeFormat sync.Once
@@ -81,21 +83,30 @@ var setTimeFormat sync.Once
 // New returns a logger that writes each event to w in one call, one at a time.
 func New(w io.Writer, o Options) zerolog.Logger {
 	setTimeFormat.Do(func() { zerolog.TimeFieldFormat = "2006-01-02T15:04:05.000Z07:00" })
-	colour := isTerminal(w) && os.Getenv("NO_COLOR") == ""
+	colour := WantsColour(w)
 	w = zerolog.SyncWriter(w)
 	if o.Format == Console {
-		w = zerolog.ConsoleWriter{
-			Out: w, NoColor: !colour, TimeFormat: time.TimeOnly + ".000",
-			FormatPrepare:    escapeMessage,
-			FormatFieldValue: func(v any) string { return escape(fmt.Sprintf("%s", v), isControl) },
-		}
+		w = readable(w, time.TimeOnly+".000", colour)
+	}
+	if o.Also != nil {
+		w = io.MultiWriter(o.Also, w)
 	}
 	return zerolog.New(newFilter(w, o.Secrets)).Level(o.Level.Zerolog()).With().Timestamp().Logger()
 }
 
-func isTerminal(w io.Writer) bool {
+// readable turns JSON events into lines for people.
+func readable(w io.Writer, timeFormat string, colour bool) io.Writer {
+	return zerolog.ConsoleWriter{
+		Out: w, NoColor: !colour, TimeFormat: timeFormat,
+		FormatPrepare:    escapeMessage,
+		FormatFieldValue: func(v any) string { return escape(fmt.Sprintf("%s", v), isControl) },
+	}
+}
+
+// WantsColour reports whether w is a terminal, and NO_COLOR is not set.
+func WantsColour(w io.Writer) bool {
 	f, ok := w.(*os.File)
-	if !ok {
+	if !ok || os.Getenv("NO_COLOR") != "" {
 		return false
 	}
 	info, err := f.Stat()

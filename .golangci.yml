@@ -60,4 +60,5 @@ issues:
   max-same-issues: 0
 
 run:
+  build-tags: [firmware]
   allow-parallel-runners: true

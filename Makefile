@@ -10,7 +10,7 @@ ARGS    ?=
 CASES   ?= $(wildcard ../shared/cases)
 DEMO    := firmware-config/demo
 
-.PHONY: console-picture build slim ops test lint reference demo bench bench-peers crashtest crashtest-short loadtest cross cross-test conformance clean
+.PHONY: console-picture build slim ops test lint reference demo bench bench-peers crashtest crashtest-short loadtest cross cross-test image dist test-image test-image-short test-firmware conformance clean
 
 build:
 	$(BUILD) -tags '$(TAGS)' -o bin/sluice ./cmd/sluice
@@ -77,6 +77,26 @@ ORDER := translate $(DEMO)/xslt/idoc-to-crm.xsl $(DEMO)/tests/data/orders05.xml
 cross-test: cross
 	qemu-aarch64-static bin/sluice-linux-arm64 $(ORDER) | cmp - $(DEMO)/tests/data/expected.xml
 	qemu-arm-static bin/sluice-linux-armv7 $(ORDER) | cmp - $(DEMO)/tests/data/expected.xml
+
+# A bootable disk image and its update, in dist/. See docs/firmware.md.
+BOARD ?= amd64
+image:
+	$(GO) run ./tools/image -board '$(BOARD)' -site '$(SITE)' -version '$(VERSION)' $(ARGS)
+
+# Archives and Debian packages for amd64, arm64 and armv7, in dist/.
+dist:
+	$(GO) run ./tools/dist -version '$(VERSION)' $(ARGS)
+
+# Boots each board's image, pushes a bundle and gets an order back; needs QEMU and mosquitto.
+test-image: build
+	$(GO) run ./tools/imagetest $(ARGS)
+
+test-image-short: build
+	$(GO) run ./tools/imagetest -boards amd64 $(ARGS)
+
+# Set-up files, updates, the watchdog and twenty power cuts, on amd64; also needs mtools.
+test-firmware: build
+	$(GO) run ./tools/imagetest -boards amd64 -checks setup,update,watchdog,power $(ARGS)
 
 clean:
 	rm -rf bin dist

@@ -15,7 +15,7 @@ import (
 // layers lists the folders of internal from the top down. A package may import
 // from its own layer and those below.
 var layers = [][]string{
-	{"node", "cluster", "boot", "console", "control", "bundle"},
+	{"node", "cluster", "boot", "firmware", "serial", "console", "control", "bundle"},
 	{"trigger", "dispatch", "adapter"},
 	{"plan", "optimize", "monitor", "store", "bpel"},
 	{"process", "site", "translate", "xslt", "schema"},

@@ -45,6 +45,7 @@ type app struct {
 
 // Main runs the command that args name and returns the exit code.
 func Main(args []string) int {
+	bootIfFirst()
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	return a.execute(a.root(), args)
 }

@@ -46,6 +46,7 @@ and swaps them in while traffic flows.`,
 			if err := d.Err(); err != nil {
 				return err
 			}
+			defer a.logToSerial(s)()
 			log := adjustable(a.logger(s.Secrets()...))
 			for _, warning := range d.Warnings() {
 				log.Warn().Msg(warning.Error())

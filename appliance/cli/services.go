@@ -44,11 +44,12 @@ func (a *appliance) startServices(ctx context.Context, log zerolog.Logger) (err 
 	}
 	a.stops = append(a.stops, a.keeper.Stop)
 	o := control.Options{Version: version(), Log: log, Groups: cluster.Groups(a.Site()), Installers: map[string]control.Installer{bundle.KindSite: a.keeper}}
-	remote, err := control.Start(a.Node, o)
+	remote, err := a.startControl(o)
 	if err != nil {
 		return err
 	}
 	a.stops = append(a.stops, remote.Stop, console.Start(a.Node, log).Close)
+	a.summarize(log)
 	return nil
 }
 

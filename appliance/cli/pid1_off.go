@@ -1,0 +1,5 @@
+//go:build !firmware || !linux
+
+package cli
+
+func bootIfFirst() {}

@@ -1,0 +1,70 @@
+// Imagetest boots the images in QEMU and treats them as a user would: it reads
+// the serial port, pushes bundles and updates, edits the FAT partition and pulls
+// the plug. A guest reaches nothing but this program's brokers on loopback.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+var (
+	boards  = flag.String("boards", "amd64,arm64,rpi", "the boards to boot")
+	checks  = flag.String("checks", "order", "what to check, of order, setup, update, watchdog and power")
+	memory  = flag.Int("memory", 256, "the guests' memory in MiB; the Pi has its own")
+	cuts    = flag.Int("cuts", 20, "how often the check power pulls the plug under load")
+	sluice  = flag.String("sluice", "bin/sluice", "the binary that plays the laptop")
+	quick   = flag.Bool("quick", true, "build with the compiler's usual cache, and compress less")
+	verbose = flag.Bool("v", false, "show the serial port")
+	relayTo = flag.String("relay", "", "for QEMU: join stdin and stdout to the address in this file")
+)
+
+func allChecks() map[string]func(*rig) error {
+	return map[string]func(*rig) error{
+		"order": (*rig).checkOrder, "setup": (*rig).checkSetUp, "update": (*rig).checkUpdate,
+		"watchdog": (*rig).checkWatchdog, "power": (*rig).checkPower,
+	}
+}
+
+func main() {
+	if flag.Parse(); *relayTo != "" {
+		relay(*relayTo)
+		return
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "FAILED:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) error {
+	names := strings.Split(*checks, ",")
+	if slices.ContainsFunc(names, func(name string) bool { return allChecks()[name] == nil }) {
+		return errors.New("-checks takes order, setup, update, watchdog and power")
+	}
+	for board := range strings.SplitSeq(*boards, ",") {
+		build, err := buildBoard(ctx, board)
+		if err != nil {
+			return err
+		}
+		for _, name := range names {
+			began := time.Now()
+			if err := withRig(ctx, build, allChecks()[name]); err != nil {
+				return fmt.Errorf("%s, %s: %w", board, name, err)
+			}
+			fmt.Printf("%s: ok: %s (%.0f s)\n", board, name, time.Since(began).Seconds())
+		}
+	}
+	return nil
+}

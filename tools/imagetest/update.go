@@ -1,0 +1,67 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sluice/sluice/tools/internal/image"
+)
+
+// checkUpdate pushes two broken updates and a good one, while messages wait for
+// a dead uplink.
+func (r *rig) checkUpdate() error {
+	l, err := r.newLoad()
+	if err != nil {
+		return err
+	}
+	return steps(
+		func() error { return r.link("uplink", false) },
+		func() error { return r.boot(ready) },
+		func() error { return l.send(r.ctx, ahead) },
+		func() error {
+			return r.vm.until("the messages to be queued", func() bool { _, seen, _ := l.counts(); return seen == ahead })
+		},
+		func() error { return r.update("panics", "rdinit=/missing", "did not boot") },
+		func() error { return r.vm.await("Kernel panic", "booting .*slot=a", "fell back", ready) },
+		func() error {
+			return r.update("offline", "initcall_blacklist=virtio_net_driver_init", "does not reach the control broker")
+		},
+		func() error {
+			return r.vm.await("slot=b version=offline", "failed its trial", "booting .*slot=a", ready)
+		},
+		func() error { return r.update("good", "", "") },
+		func() error { return r.vm.await("slot=b version=good", "firmware kept") },
+		// More boots than a trial has tries.
+		func() error { r.vm.pullPlug(); return r.boot("slot=b version=good", ready) },
+		func() error { r.vm.pullPlug(); return r.link("uplink", true) },
+		func() error { return r.boot("slot=b version=good", ready) },
+		func() error { return l.awaitAll(r.vm) },
+	)
+}
+
+// update pushes a firmware that has more kernel arguments. It must be kept, or
+// fall back for a reason.
+func (r *rig) update(version, arguments, reason string) error {
+	slot, err := variant(*r.Firmware, version, arguments)
+	if err == nil {
+		err = slot.WriteFolder(r.path(version))
+	}
+	if err != nil {
+		return err
+	}
+	switch err := r.push("firmware", r.path(version)); {
+	case reason == "":
+		return err
+	case err == nil || !strings.Contains(err.Error(), reason):
+		return errors.Join(fmt.Errorf("the push of %q should fail with %q", version, reason), err)
+	}
+	return nil
+}
+
+func variant(f image.Firmware, version, arguments string) (image.Files, error) {
+	board := *f.Board
+	board.Cmdline += " " + arguments
+	f.Board, f.Version = &board, version
+	return f.Slot()
+}

@@ -318,3 +318,25 @@ func (m *member) rules(ctx context.Context, _ node.Nothing) (node.RuleList, erro
 	}
 	return all, nil
 }
+
+// Recall implements node.Cluster.
+func (m *member) Recall(ctx context.Context, recall node.Recall) error {
+	const kept, longestWhy = 8, 300
+	recall.Why = strings.ToValidUTF8(recall.Why[:min(len(recall.Why), longestWhy)], "")
+	return m.steer(ctx, func(r *roster.Roster) error {
+		if !slices.ContainsFunc(r.Recalls, func(other node.Recall) bool { return other.Order == recall.Order }) {
+			r.Recalls = append(r.Recalls[max(0, len(r.Recalls)-kept+1):], recall)
+		}
+		return nil
+	})
+}
+
+// Recalled implements node.Cluster.
+func (m *member) Recalled(order string) (node.Recall, bool) {
+	for _, recall := range m.view.Load().Recalls {
+		if recall.Order == order {
+			return recall, true
+		}
+	}
+	return node.Recall{}, false
+}

@@ -34,8 +34,20 @@ type Cluster interface {
 	Status(ctx context.Context, own Status) Status
 	// Serve performs a request, if it concerns the whole cluster.
 	Serve(ctx context.Context, request Request) (response Response, served bool)
+	// Recall tells all nodes that this one has taken back a push, and Recalled
+	// whether any has.
+	Recall(ctx context.Context, r Recall) error
+	Recalled(order string) (Recall, bool)
 	// Leave stops the node's partitions and hands them on. The sources have stopped.
 	Leave(ctx context.Context)
+}
+
+// Recall is a push that a node has taken back.
+type Recall struct {
+	// Order is the push's id, and To the version that the node went back to.
+	Order string `json:"order"`
+	To    string `json:"to"`
+	Why   string `json:"why"`
 }
 
 // ClusterStatus is how a node sees its cluster.
@@ -84,6 +96,9 @@ func (n *Node) joined() Cluster {
 	}
 	return nil
 }
+
+// Cluster returns the cluster that the node has joined, or nil.
+func (n *Node) Cluster() Cluster { return n.joined() }
 
 // Dispatcher returns the node's dispatcher.
 func (n *Node) Dispatcher() *dispatch.Dispatcher { return n.dispatcher }

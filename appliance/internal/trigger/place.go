@@ -185,3 +185,12 @@ func (p Placer) Entry(e Entry, meta plan.Meta, body []byte) Place {
 func Precious(space, key string) bool {
 	return strings.HasPrefix(space, valuesPrefix) && strings.HasPrefix(key, keyState)
 }
+
+// Outcomes is the part of Status that needs no reading of the store, which in a
+// cluster may have to wait.
+func (t *Trigger) Outcomes() (process string, passed, failed, dead int64) {
+	dead = t.dead.Len()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.name, t.meter.Total(), t.counts.Failed, dead
+}

@@ -46,6 +46,7 @@ type Keeper struct {
 	mu, looking sync.Mutex
 	trial       *trial
 	since       tallies // at the last change
+	roving      roving
 }
 
 // Start activates the processes that an open node ran last, and goes on with
@@ -69,6 +70,9 @@ func Start(ctx context.Context, n *node.Node, log zerolog.Logger) (*Keeper, erro
 		return nil, err
 	}
 	k.serve()
+	if c := n.Cluster(); c != nil {
+		k.watches.Go(func() { k.confer(c) })
+	}
 	return k, nil
 }
 

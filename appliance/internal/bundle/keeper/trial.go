@@ -36,6 +36,9 @@ func (t tally) total() int64 { return max(t.passed+t.failed+t.waiting, t.faults(
 type tallies map[string]tally
 
 func (k *Keeper) tally() tallies {
+	if k.node.Cluster() != nil {
+		return k.roving.tally(k.node)
+	}
 	all := tallies{}
 	for _, t := range k.node.Triggers() {
 		s := t.Status()
@@ -142,8 +145,10 @@ func (k *Keeper) judge(last bool) {
 
 // example says what the process's last fault was.
 func (k *Keeper) example(process string) string {
-	if t, err := k.node.Trigger(process); err == nil && t.LastFault() != "" {
-		return "; the last fault was " + t.LastFault()
+	for _, t := range k.node.AtWork() {
+		if p, _ := t.Process(); p.Name == process && t.LastFault() != "" {
+			return "; the last fault was " + t.LastFault()
+		}
 	}
 	return ""
 }

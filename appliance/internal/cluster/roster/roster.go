@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/appliance/internal/dispatch"
+	"github.com/sluice/sluice/appliance/internal/node"
 )
 
 const (
@@ -50,6 +51,8 @@ type Roster struct {
 	Edition uint64          `json:"edition"`
 	Rules   []dispatch.Rule `json:"rules,omitempty"`
 	Paused  []string        `json:"paused,omitempty"`
+	// Recalls are the last pushes that were taken back.
+	Recalls []node.Recall `json:"recalls,omitempty"`
 }
 
 // Member is a node, under its device's name.
@@ -104,6 +107,7 @@ func (r *Roster) Clone() *Roster {
 	c := *r
 	c.Members, c.Duties = maps.Clone(r.Members), maps.Clone(r.Duties)
 	c.Partitions, c.Rules, c.Paused = slices.Clone(r.Partitions), slices.Clone(r.Rules), slices.Clone(r.Paused)
+	c.Recalls = slices.Clone(r.Recalls)
 	return &c
 }
 

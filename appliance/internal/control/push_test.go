@@ -130,7 +130,7 @@ func TestAPushReachesDevicesThatWereOffline(t *testing.T) {
 	r.wantError(err, "older than 1, which is on offer")
 	d.start()
 	d.runs("1+1", bundle.Trial)
-	r.device(nil, func(d *device) { d.name = "new+#/one" }).runs("1", bundle.Active)
+	r.device(nil, func(d *device) { d.name = "newcomer" }).runs("1", bundle.Active)
 }
 
 func TestATransferResumes(t *testing.T) {
@@ -221,5 +221,6 @@ steps:
 `,
 		"tests/p.yaml": test("out/default-one"),
 	}), bundle.Active, "")
-	(&device{rig: r}).subscribed("p", "device-one")
+	r.send("p", 1)
+	r.expect("device-one", 1)
 }

@@ -123,7 +123,7 @@ func (r *receiver) remember(o *offer) error {
 
 func (r *receiver) work() {
 	for r.s.ctx.Err() == nil {
-		if open := r.review(); len(open) > 0 {
+		if open := r.review(); len(open) > 0 && r.s.informed.Load() {
 			r.take(open[0])
 			continue
 		}

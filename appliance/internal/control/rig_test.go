@@ -176,6 +176,7 @@ control: {connection: cloud, keys: %s, groups: eu}
 connections:
   plant: {url: %q}
   cloud: {url: %q}
+  inbox: {url: "file:in/box"}
   names: {url: "csv:tables/names.csv"}
 %s
 `, d.name, bundle.PublicOf(d.key), d.server.URL, d.url, cmp.Or(d.config, "bundles: {trial: 1h, max_size: 2MiB}"))})
@@ -234,23 +235,6 @@ func (d *device) has(process, state string, queued, dead int64) {
 		}
 		return false
 	})
-}
-
-// subscribed waits until a process's messages arrive, and takes the results of those that it tried.
-func (d *device) subscribed(process, tag string) {
-	d.Helper()
-	testserver.Eventually(d.T, process+" has subscribed", func() bool {
-		d.send(process, 0)
-		return len(d.out) > 0
-	})
-	d.send(process, -1)
-	for {
-		if m := testserver.Next(d.T, d.out); m.Topic() != "out/"+tag {
-			d.Fatalf("got a message on %s", m.Topic())
-		} else if string(m.Payload()) == `{"n":-1}` {
-			return
-		}
-	}
 }
 
 func try[A, R any](d *device, op node.Op[A, R], args A) (R, error) {

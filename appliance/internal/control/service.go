@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -49,6 +50,9 @@ type Service struct {
 	commands  commands
 	receivers map[string]*receiver
 	report    chan struct{}
+
+	// informed is set while all the offers that were retained have come.
+	informed atomic.Bool
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -107,11 +111,8 @@ func (s *Service) keepLinked(o link.Options) {
 	link.Keep(s.ctx, o, func(l *link.Link) error {
 		s.setLink(l)
 		defer s.setLink(nil)
-		filters := map[string]byte{s.Topics.Command(s.device): 1}
-		for _, a := range s.addresses {
-			filters[s.Topics.Offer(a, "+", "+")] = 1
-		}
-		if err := l.Subscribe(s.ctx, filters); err != nil {
+		defer s.informed.Store(false)
+		if err := s.subscribe(l); err != nil {
 			return err
 		}
 		health.Report("", nil)
@@ -119,6 +120,25 @@ func (s *Service) keepLinked(o link.Options) {
 		l.Publish(*o.Will, nil) // a goodbye discards the will
 		return l.Err()
 	}, func(err error) { health.Report("", adapter.Explain(err)) })
+}
+
+// subscribe takes the offers first. The broker has sent those that it retains
+// by the time that it answers again, so they can be taken in their proper order.
+func (s *Service) subscribe(l *link.Link) error {
+	offers := map[string]byte{}
+	for _, a := range s.addresses {
+		offers[s.Topics.Offer(a, "+", "+")] = 1
+	}
+	for _, filters := range []map[string]byte{offers, {s.Topics.Command(s.device): 1}} {
+		if err := l.Subscribe(s.ctx, filters); err != nil {
+			return err
+		}
+	}
+	s.informed.Store(true)
+	for _, r := range s.receivers {
+		signal(r.wake)
+	}
+	return nil
 }
 
 func (s *Service) setLink(l *link.Link) {

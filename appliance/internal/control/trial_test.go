@@ -70,7 +70,8 @@ func TestOldSubscriptionsStayUntilTheTrialEnds(t *testing.T) {
 	next := files{"processes/moved.yaml": "receive: {from: plant, topic: in/elsewhere}\nsteps: [{send: {to: plant, topic: out/elsewhere}}]"}
 
 	r.push(r.pack(next), bundle.Trial, "")
-	d.subscribed("elsewhere", "elsewhere")
+	r.send("elsewhere", 0)
+	r.expect("elsewhere", 0)
 	r.send("moved", 1, 2)
 	d.has("moved~old", "held", 2, 0)
 	d.restart()
@@ -100,7 +101,8 @@ func TestOldSubscriptionsStayUntilTheTrialEnds(t *testing.T) {
 	call(d, keeper.OpRollback, keeper.Rollback{})
 	call(d, node.OpRetryDead, node.Selection{All: true, Filter: node.Filter{Process: "removed", Fault: "removed"}})
 	r.expect("removed", 6)
-	d.subscribed("removed", "removed")
+	r.send("removed", 8)
+	r.expect("removed", 8)
 }
 
 func TestAWiderSubscriptionGetsEachMessageOnce(t *testing.T) {
@@ -111,6 +113,15 @@ func TestAWiderSubscriptionGetsEachMessageOnce(t *testing.T) {
 	r.expect("wide", 1)
 	d.pass()
 	d.has("p", "running", 0, 0)
+}
+
+func TestASourceThatCannotStartIsRolledBack(t *testing.T) {
+	r := newRig(t)
+	d := r.device(tagging("p", "local").with(files{"in": "a file, where a folder is wanted"}))
+	r.push(r.pack(files{"processes/p.yaml": "receive: {from: inbox}\nsteps: []"}), bundle.RolledBack, "the process p cannot receive")
+	r.send("p", 1)
+	r.expect("local", 1)
+	d.runs(keeper.Local, bundle.Active)
 }
 
 func TestJoinPartsOutliveATrial(t *testing.T) {
@@ -181,7 +192,8 @@ func TestAnEarlierBundleStandsInForOneThatCannotRun(t *testing.T) {
 	d.config = "bundles: {trial: 0}"
 	d.restart()
 	d.runs("1", bundle.Active)
-	d.subscribed("p", "one")
+	r.send("p", 1)
+	r.expect("one", 1)
 	d.config = mended
 	d.restart()
 	d.runs("2", bundle.Active)

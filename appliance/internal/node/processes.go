@@ -119,11 +119,6 @@ func (n *Node) switchTo(set, fallback *plan.Set, first bool) (retired []<-chan s
 	stopSources(ctx, stale)
 	gone := slices.DeleteFunc(stale, func(r *running) bool { return r.fits(cast) })
 	stopTriggers(ctx, gone)
-	if !confirms {
-		if err := n.releaseHeld(cast); err != nil {
-			n.log.Error().Err(err).Msg("cannot give the processes the messages that were held for them")
-		}
-	}
 	for _, c := range n.connections {
 		if table, ok := c.(interface{ UseFiles(site.Folder) }); ok && n.parent == nil {
 			table.UseFiles(set.Folder())
@@ -152,6 +147,11 @@ func (n *Node) switchTo(set, fallback *plan.Set, first bool) (retired []<-chan s
 	}
 	n.mu.Unlock()
 
+	if !confirms {
+		if err := n.releaseHeld(cast); err != nil {
+			n.log.Error().Err(err).Msg("cannot give the processes the messages that were held for them")
+		}
+	}
 	if err = n.startSources(first); err != nil && first {
 		return nil, err
 	}

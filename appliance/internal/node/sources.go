@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/appliance/internal/adapter"
 	"github.com/sluice/sluice/appliance/internal/diag"
@@ -27,6 +28,33 @@ type running struct {
 	sources    sync.WaitGroup
 	// broken is set once a source has given up, so that a reload starts it again.
 	broken atomic.Bool
+	// start is how the sources' last start went.
+	start atomic.Pointer[start]
+}
+
+// start counts the sources of a process that are not ready yet, and has the
+// error of one that never will be.
+type start struct {
+	unready atomic.Int32
+	failure atomic.Pointer[error]
+}
+
+// AwaitSources waits a little for the sources of new processes, and returns the
+// error of one that has given up. One whose broker is down has not.
+func (n *Node) AwaitSources(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	for _, r := range n.running() {
+		for s := r.start.Load(); s != nil && s.unready.Load() > 0; {
+			if failure := s.failure.Load(); failure != nil {
+				return *failure
+			}
+			if !adapter.Sleep(ctx, 2*time.Millisecond) {
+				break
+			}
+		}
+	}
+	return nil
 }
 
 // subscription is all that a source and its inbox depend on.
@@ -152,14 +180,17 @@ func (n *Node) startSources(first bool) (err error) {
 		ctx, stop := context.WithCancel(n.ctx)
 		r.subscribed, r.stop, stops = r.wanted, stop, append(stops, stop)
 		r.broken.Store(false)
+		began := new(start)
+		r.start.Store(began)
 		for _, s := range r.subscribed {
 			i := s.entry
-			source, inbox, failure := n.source(r.trigger, s, sync.OnceFunc(ready))
+			source, inbox, failure := n.source(r.trigger, s, sync.OnceFunc(func() { began.unready.Add(-1); ready() }))
 			if failure != nil {
 				err = errors.Join(err, &diag.Error{Pos: p.Receives[i].Pos, Err: failure})
 				continue
 			}
 			unready.Add(1)
+			began.unready.Add(1)
 			launches = append(launches, func() {
 				r.sources.Go(func() { n.sourceEnded(ctx, r, p.Receives[i].Pos, source.Run(ctx, inbox)) })
 			})
@@ -184,6 +215,7 @@ func (n *Node) sourceEnded(ctx context.Context, r *running, pos diag.Pos, err er
 	}
 	r.broken.Store(true)
 	err = diag.Errorf(pos, "the process %s cannot receive: %w", r.name, err)
+	r.start.Load().failure.Store(&err)
 	select {
 	case <-n.ready:
 		n.log.Error().Str("process", r.name).Msg(err.Error())

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -20,14 +21,7 @@ var errNoTrial = errors.New("no processes are on trial")
 func (n *Node) Try(set, fallback *plan.Set) error {
 	n.changing.Lock()
 	defer n.changing.Unlock()
-	if n.fallback != nil {
-		set.Close()
-		return errors.New("other processes are still on trial")
-	}
-	if fallback == nil {
-		fallback = n.set
-	}
-	return n.change(set, fallback)
+	return n.change(set, cmp.Or(fallback, n.fallback, n.set))
 }
 
 // Confirm ends a trial for good. What was held for the old processes becomes

@@ -22,6 +22,9 @@ const (
 	longestDetail = 4000
 )
 
+// rolledBackError is why processes that had passed their checks could not begin their trial.
+type rolledBackError struct{ error }
+
 // Reload is a push of the site's own folder: its processes are checked, tested
 // and put on trial. If they fail, those that are running go on.
 func (k *Keeper) Reload(ctx context.Context) error {
@@ -44,7 +47,7 @@ func (k *Keeper) introduce(ctx context.Context, e Entry, accepted func(*record))
 		k.judge(true)
 		err = k.swap(set, e, accepted)
 	}
-	if err != nil && ctx.Err() == nil {
+	if _, recorded := errors.AsType[rolledBackError](err); err != nil && !recorded && ctx.Err() == nil {
 		k.refuse(e, err)
 	}
 	return err
@@ -121,7 +124,15 @@ func (k *Keeper) swap(set *plan.Set, e Entry, accepted func(*record)) error {
 	if err != nil {
 		return errors.Join(err, k.file.Save(*before))
 	}
+	// Whoever hears that they run may send at once, so they should be subscribed.
+	broken := k.node.AwaitSources(k.ctx)
 	k.since = now
+	if broken != nil && e.State == bundle.Trial {
+		k.record.Store(&next)
+		k.watch(usual)
+		k.revert(broken)
+		return rolledBackError{broken}
+	}
 	k.publish(&next)
 	if k.log.Info().Str("version", e.Version).Str("state", string(e.State)).Msg("running new processes"); e.State == bundle.Trial {
 		k.watch(usual)
@@ -168,6 +179,7 @@ func (k *Keeper) Rollback(ctx context.Context, to Rollback) (Entry, error) {
 	if err := k.node.Replace(k.ctx, set); err != nil {
 		return e, err
 	}
+	_ = k.node.AwaitSources(k.ctx) // one that gives up has logged why, and there is no going back further
 	e.State, e.Cause, e.Detail, e.Order, e.Manifest = bundle.Active, "rollback", "", "", ""
 	k.standIn.Store(nil)
 	k.note(func(r *record) {

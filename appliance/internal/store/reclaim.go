@@ -20,9 +20,7 @@ func (s *Store) reclaim(quiet bool) {
 	if c.garbage < reclaimStep || !quiet && c.garbage < 8*reclaimStep {
 		return
 	}
-	if quiet {
-		s.closeSpools()
-	}
+	s.closeSpools() // even when busy, or each of many empty queues would keep a file
 	var tables int64
 	for _, level := range s.badger.db.Levels() {
 		tables += level.Size

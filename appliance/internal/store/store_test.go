@@ -290,6 +290,22 @@ func TestDiskSpaceComesBack(t *testing.T) {
 	})
 }
 
+func TestEmptyQueuesKeepNoSpoolInABusyStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // so that no time passes, and the store is never quiet
+		s := open(t, Options{Dir: t.TempDir()})
+		defer s.Close()
+		for i := range 30 {
+			q := s.Queue(fmt.Sprint(i), s.Account("a"))
+			q.Attach(0, func() {})
+			put(t, q, strings.Repeat("x", 900_000))
+			complete(t, q, takeAll(t, q)...)
+		}
+		if synctest.Wait(); diskBytes(s) > 12<<20 {
+			t.Errorf("%d bytes are on the disk", diskBytes(s))
+		}
+	})
+}
+
 func BenchmarkQueue(b *testing.B) {
 	for _, batch := range []int{1, 20, 200} {
 		b.Run(fmt.Sprint("batch=", batch), func(b *testing.B) {

@@ -28,6 +28,7 @@ func TestInChromium(t *testing.T) {
 		{"payloads are text", anyPort, showPayloads},
 		{"dead letters are retried and dropped", anyPort, retryDead},
 		{"a plan is drawn with its costs and changes", anyPort, drawPlans},
+		{"a bundle is rolled back", anyPort, rollBack},
 		{"every page fits a phone", anyPort, fitPhone},
 		{"another site's page cannot steer", anyPort, postAcrossSites},
 		{"the token is asked for", withToken, signIn},
@@ -162,6 +163,24 @@ func drawPlans(b *tab) {
 		const apart = (a, b) => a === b || a.x + a.width <= b.x || b.x + b.width <= a.x || a.y + a.height <= b.y || b.y + b.height <= a.y;
 		return boxes.every(a => a.x + a.width <= chart.width.baseVal.value && boxes.every(b => apart(a, b)));
 	})`)
+}
+
+func rollBack(b *tab) {
+	b.visit("Bundles")
+	b.see(".empty", "No bundle has been pushed")
+	b.must(b.install("1.4", markup, "steps: []"))
+	if err := b.install("1.5", "", "steps: [{sned: {}}]"); err == nil {
+		b.Fatal("a bundle with a fault was taken")
+	}
+	b.see("dd", markup)
+	b.see("td .badge", "refused")
+	b.see(".detail", `did you mean "send"`)
+	b.click("button", "Roll back to local")
+	b.click("dialog button", "Roll back")
+	b.see("td .badge", "rolled back")
+	if running := b.keeper.History().Running; running.Version != "local" {
+		b.Errorf("the device runs %+v", running)
+	}
 }
 
 func fitPhone(b *tab) {

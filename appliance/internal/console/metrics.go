@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"net/http"
 	"os"
 	"runtime"
@@ -16,13 +17,17 @@ import (
 )
 
 func (c *Console) serveMetrics(w http.ResponseWriter, r *http.Request) {
-	status, err := c.node.Status(r.Context(), node.Nothing{})
+	// Only what goes through Serve reaches the whole of a cluster.
+	served := func(ctx context.Context, request node.Request) (node.Response, error) {
+		return c.node.Serve(ctx, request), nil
+	}
+	status, err := node.OpStatus.Call(r.Context(), served, node.Nothing{})
 	var rules node.RuleList
 	if err == nil {
-		rules, err = c.node.Rules(r.Context(), node.Nothing{})
+		rules, err = node.OpRules.Call(r.Context(), served, node.Nothing{})
 	}
 	if err != nil {
-		refuse(w, http.StatusInternalServerError, c.node.Site().Redact(err.Error()))
+		refuse(w, http.StatusInternalServerError, err.Error())
 		return
 	}
 	var e exposition
@@ -33,6 +38,9 @@ func (c *Console) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	processMetrics(&e, status.Processes)
 	receiverMetrics(&e, status.Receivers)
 	ruleMetrics(&e, rules.Rules)
+	if status.Cluster != nil {
+		clusterMetrics(&e, status.Cluster)
+	}
 	runtimeMetrics(&e)
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	_, _ = w.Write(e.text) // a caller that has left needs no answer
@@ -99,6 +107,17 @@ func ruleMetrics(e *exposition, rules []dispatch.RuleStatus) {
 		{"enabled", "Whether the rule is enabled.", func(s r) float64 { return truth(s.Enabled) }},
 		{"limit", "The rule's count.", func(s r) float64 { return float64(s.Count) }},
 		{"delivering", "How much of the count is in use.", func(s r) float64 { return float64(s.Delivering) }},
+	})
+}
+
+func clusterMetrics(e *exposition, c *node.ClusterStatus) {
+	e.single("sluice_cluster_quorum", "Whether this node acknowledges messages.", truth(c.Quorum))
+	e.single("sluice_cluster_missing_partitions", "Partitions that the figures lack.", float64(len(c.Missing)))
+	type m = node.MemberStatus
+	each(e, "sluice_node_", c.Nodes, "node", func(s m) string { return s.Name }, []figure[m]{
+		{"up", "Whether the node is up.", func(s m) float64 { return truth(s.State == "up") }},
+		{"partitions", "Partitions that it works on.", func(s m) float64 { return float64(len(s.Partitions)) }},
+		{"queued", "Inputs and sends in its partitions.", func(s m) float64 { return float64(s.Queued) }},
 	})
 }
 

@@ -75,7 +75,7 @@ func TestPrometheusReadsTheMetrics(t *testing.T) {
 		if !strings.HasPrefix(name, "sluice_") && value <= 0 && name != "go_gc_heap_live_bytes" {
 			t.Errorf("%s is %v", name, value)
 		}
-		for _, prefix := range []string{"sluice_process_", "sluice_receiver_", "sluice_rule_", "sluice_store_", "sluice_"} {
+		for _, prefix := range []string{"sluice_process_", "sluice_receiver_", "sluice_rule_", "sluice_store_", "sluice_cluster_", "sluice_node_", "sluice_"} {
 			name = strings.TrimPrefix(name, prefix)
 		}
 		if !strings.Contains(string(manual), "`"+name+"`") {

@@ -44,6 +44,9 @@ func TestPictures(t *testing.T) {
 		b.shoot(*picture, chromedp.CaptureScreenshot())
 	}
 	if *pictures != "" {
+		b.must(b.install("1.3", "Returns are refused", "steps: []"))
+		b.must(b.install("1.4", "Samples stop early", "steps: [stop]"))
+		t.Log(b.install("1.5", "A slip of the finger", "steps: [{sned: {}}]"))
 		b.shootAll("wide", 1280, "light")
 		b.shootAll("dark", 1280, "dark")
 		b.shootAll("narrow", 390, "light")

@@ -1,8 +1,10 @@
 package console
 
 import (
+	"bytes"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -14,6 +16,8 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/sluice/sluice/appliance/internal/bundle"
+	"github.com/sluice/sluice/appliance/internal/bundle/keeper"
 	"github.com/sluice/sluice/appliance/internal/node"
 	"github.com/sluice/sluice/appliance/internal/site"
 	"github.com/sluice/sluice/appliance/internal/testserver"
@@ -29,8 +33,9 @@ const (
 type rig struct {
 	*testing.T
 	*Console
-	shop string
-	log  testserver.Log
+	keeper *keeper.Keeper
+	shop   string
+	log    testserver.Log
 	// erpDown and crmRefuses make those receivers answer 503 and 400.
 	erpDown, crmRefuses atomic.Bool
 	// crmDelay is how long the CRM takes to answer.
@@ -67,11 +72,14 @@ connections:
 `, r.shop, receivers.URL, more))
 	r.must(d.Err())
 	log := zerolog.New(&r.log).Level(zerolog.InfoLevel)
-	n, err := node.Start(t.Context(), s, log)
+	n, err := node.Open(t.Context(), s, log)
+	r.must(err)
+	r.keeper, err = keeper.Start(t.Context(), n, log)
 	r.must(err)
 	r.Console = Start(n, log)
 	t.Cleanup(func() {
 		r.Close()
+		r.keeper.Stop()
 		if r.must(n.Stop()); t.Failed() {
 			t.Log(r.log.String())
 		}
@@ -128,6 +136,27 @@ func (r *rig) feed(process, body string) {
 	if got := r.request("POST", "http://"+r.shop+"/"+process, body, "Content-Type", ""); got.status != http.StatusAccepted {
 		r.Fatalf("%s answers %d %s", process, got.status, got.body)
 	}
+}
+
+// install gives the keeper a bundle of the site with one more process, as a push that has been verified does.
+func (r *rig) install(version, note, process string) error {
+	dir := r.TempDir()
+	r.must(os.CopyFS(dir, os.DirFS("testdata/site")))
+	r.must(os.WriteFile(filepath.Join(dir, "processes/extra.yaml"), []byte(process), 0o600))
+	d := &bundle.Delivery{
+		Order: bundle.Order{ID: version, Time: time.Now()}, Signer: "5A1C0E77B3D94F02",
+		Manifest: bundle.Manifest{Kind: bundle.KindSite, Version: bundle.Version(version), Note: note},
+	}
+	names, err := fs.Glob(os.DirFS(dir), "*/*")
+	r.must(err)
+	for _, name := range names {
+		content, err := os.ReadFile(filepath.Join(dir, name))
+		r.must(err)
+		file, err := bundle.Describe(name, bytes.NewReader(content))
+		r.must(err)
+		d.Manifest.Files = append(d.Manifest.Files, file)
+	}
+	return r.keeper.Install(r.Context(), d, dir)
 }
 
 func order(kind, customer string) string {

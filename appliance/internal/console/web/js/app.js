@@ -28,6 +28,9 @@ export function remember(status) {
 
 export const backlog = item => item.queued + (item.parked ?? 0) + (item.joining ?? 0);
 
+// runs tells a process from what one that was removed has left behind.
+export const runs = process => process.state !== 'gone' && process.state !== 'held';
+
 // series follows a figure of one process or receiver, or of all together.
 export function series(kind, figure, name) {
   return app.past.map(sample => {

@@ -6,6 +6,8 @@ import { app, link, remember } from './app.js';
 import { h, patch } from './dom.js';
 import { count, duration, sentence, sum } from './format.js';
 import { badge, banner, button } from './widgets.js';
+import bundles from './pages/bundles.js';
+import cluster, { clusterTrouble } from './pages/cluster.js';
 import dead from './pages/dead.js';
 import messages from './pages/messages.js';
 import overview from './pages/overview.js';
@@ -16,7 +18,7 @@ import rules from './pages/rules.js';
 
 // A page has a title, a line about itself and view(data, query). It may have
 // load(query), which fetches that data every so many seconds, and shown(status).
-const pages = { overview, messages, queues, performance, dead, rules, plans };
+const pages = { overview, messages, queues, performance, dead, rules, plans, bundles, cluster };
 
 let route; // the page, its query, and what it has loaded
 let trouble; // why the last status did not come
@@ -82,15 +84,18 @@ function sidebar() {
 function condition(status) {
   if (trouble) return 'offline';
   if (status.store.disk_full) return 'disk full';
+  if (status.cluster?.quorum === false) return 'no quorum';
   return status.ready ? 'ready' : 'starting';
 }
 
 function content() {
   const { page, data, query, error } = route;
+  const partial = app.status && clusterTrouble(app.status);
   return h('main', { key: route.name, class: trouble && 'stale' },
     h('h1', { tabindex: -1 }, page.title),
     h('p.about', page.about),
-    trouble && banner(`${sentence(trouble.message)} Trying again; the figures below are the last that came.`),
+    trouble && banner(`${sentence(trouble.message)} Trying again${app.status ? '; the figures below are the last that came' : ''}.`),
+    partial && banner(partial, 'warn'),
     error && !trouble && banner([sentence(error.message), ' ', h('a', { href: link(route.name) }, 'Start over')]),
     h('div.page', app.status && (data || !page.load) && page.view(data, query)));
 }

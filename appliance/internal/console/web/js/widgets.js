@@ -5,9 +5,9 @@ import { h } from './dom.js';
 import { count } from './format.js';
 
 const tones = {
-  good: ['ready', 'running', 'up', 'delivering', 'active', 'leader'],
-  warn: ['starting', 'paused', 'parked', 'full', 'trial', 'rolled back'],
-  bad: ['offline', 'disk full', 'down', 'gone', 'refused'],
+  good: ['ready', 'running', 'up', 'delivering', 'active'],
+  warn: ['starting', 'paused', 'parked', 'held', 'full', 'trial', 'rolled back', 'leaving', 'silent'],
+  bad: ['offline', 'disk full', 'down', 'gone', 'refused', 'no quorum'],
 };
 
 export function badge(state) {

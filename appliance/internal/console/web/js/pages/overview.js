@@ -1,4 +1,4 @@
-import { act, app, backlog, link, series } from '../app.js';
+import { act, app, backlog, link, runs, series } from '../app.js';
 import { chart, sparkline } from '../charts.js';
 import { h } from '../dom.js';
 import { age, bytes, count, latency, plural, rate, sum } from '../format.js';
@@ -42,14 +42,14 @@ function tiles({ processes, receivers, store }) {
 const trend = kind => column('Rate', item => h('span.trend', sparkline(series(kind, 'rate', item.name)), h('span', rate(item.rate))), 'number');
 
 const processColumns = [
-  column('Process', p => (p.state === 'gone' ? p.name : h('a', { href: link('plans', { process: p.name }) }, p.name)), 'name'),
+  column('Process', p => (!runs(p) ? p.name : h('a', { href: link('plans', { process: p.name }) }, p.name)), 'name'),
   column('State', p => badge(p.state)),
   trend('processes'),
   figure('Latency', latency),
   figure('Backlog', p => amount(backlog(p), link('messages', { process: p.name }))),
   figure('Done', p => amount(p.total)),
   figure('Dead', p => amount(p.dead, link('dead', { process: p.name }))),
-  column('', p => p.state !== 'gone' && pauser(p), 'actions'),
+  column('', p => runs(p) && pauser(p), 'actions'),
 ];
 
 function pauser({ name, state }) {

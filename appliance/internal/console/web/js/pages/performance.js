@@ -1,4 +1,4 @@
-import { app, link, series } from '../app.js';
+import { app, link, runs, series } from '../app.js';
 import { chart } from '../charts.js';
 import { h } from '../dom.js';
 import { count, duration, latency, rate, sum } from '../format.js';
@@ -54,7 +54,7 @@ const processColumns = [
   figure('Failed', p => amount(p.failed, p.dead > 0 && link('dead', { process: p.name }))),
   figure('Duplicates', p => amount(p.duplicates)),
   figure('Dropped', p => amount(p.dropped)),
-  column('', p => p.state !== 'gone' && h('a', { href: link('plans', { process: p.name }) }, 'Cost by step'), 'actions'),
+  column('', p => runs(p) && h('a', { href: link('plans', { process: p.name }) }, 'Cost by step'), 'actions'),
 ];
 
 const receiverColumns = [column('Receiver', r => r.name, 'name'), ...flowColumns, figure('Rejected', r => amount(r.rejected))];

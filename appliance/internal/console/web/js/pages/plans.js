@@ -1,11 +1,11 @@
 import { look } from '../api.js';
-import { app } from '../app.js';
+import { app, runs } from '../app.js';
 import { h } from '../dom.js';
 import { flowchart } from '../flowchart.js';
 import { bytes, count, duration, percent, plural, sentence, short, time } from '../format.js';
 import { badge, bar, card, chooser, column, figure, names, table, tile } from '../widgets.js';
 
-const loaded = () => names(app.status.processes.filter(p => p.state !== 'gone'));
+const loaded = () => names(app.status.processes.filter(runs));
 
 export default {
   title: 'Plans',

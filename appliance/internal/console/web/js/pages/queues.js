@@ -1,4 +1,4 @@
-import { app, link } from '../app.js';
+import { app, link, runs } from '../app.js';
 import { h } from '../dom.js';
 import { age, bytes, count, plural } from '../format.js';
 import { amount, badge, card, column, figure, gauge, table } from '../widgets.js';
@@ -21,7 +21,7 @@ export default {
         })),
       card('What a crash could repeat',
         h('p.muted', 'The sizes of each trigger, and the most messages that they leave in each state if the power fails. None is lost.'),
-        table(sizeColumns, processes.filter(p => p.state !== 'gone'))),
+        table(sizeColumns, processes.filter(runs))),
     ];
   },
 };

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+
+	"github.com/sluice/sluice/tools/internal/appliance"
+)
+
+const deviceConfig = `device: soak
+console: {listen: %q}
+optimizer: {analysis_interval: %s}
+bundles: {trial: %s}
+control: {connection: plant, keys: %q}
+connections:
+  plant: {url: %q}
+  cloud: {url: "mqtt://%s"}
+  erp: {url: "%s/erp"}
+  lookup: {url: "%[7]s/lookup"}
+  archive: {url: "file:out"}
+`
+
+// sluice runs a command of the binary, and returns what it prints.
+func (s *soak) sluice(ctx context.Context, args ...string) ([]byte, error) {
+	var said bytes.Buffer
+	cmd := exec.CommandContext(ctx, s.binary, args...)
+	cmd.Stderr, cmd.Env = &said, append(os.Environ(), "XDG_CACHE_HOME="+s.path("cache"))
+	out, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("sluice %v: %w\n%s%s", args, err, out, &said)
+	}
+	return out, err
+}
+
+// startAppliance writes the site twice, for the device and as the source of bundles.
+func (s *soak) startAppliance(ctx context.Context) error {
+	address, err := appliance.FreeAddress()
+	if err != nil {
+		return err
+	}
+	key, err := s.sluice(ctx, "bundle", "keygen", s.path("key"))
+	if err != nil {
+		return err
+	}
+	s.console = console(address)
+	files := s.mix.files(0)
+	files["sluice.yaml"] = fmt.Sprintf(deviceConfig, address, s.cycle()/8, s.cycle()/4, bytes.TrimSpace(key),
+		s.broker.URL, s.receivers.uplink.port.Addr(), s.receivers.web.URL)
+	if err := errors.Join(appliance.WriteSite(s.path("device"), files), appliance.WriteSite(s.path("source"), files)); err != nil {
+		return err
+	}
+	s.appliance, err = appliance.Start(ctx, s.binary, s.path("device"), nil, &s.log)
+	return err
+}
+
+// push sends a revision over MQTT. A broken one may be rolled back before the
+// command ends, and then that fails; checkPush knows which it was.
+func (s *soak) push(ctx context.Context, revision int) error {
+	if err := appliance.WriteSite(s.path("source"), s.mix.files(revision)); err != nil {
+		return err
+	}
+	_, err := s.sluice(ctx, "bundle", "push", s.path("source"), "--device", "soak", "--version", strconv.Itoa(revision), "--key", s.path("key"))
+	if broken(revision) {
+		return nil
+	}
+	return err
+}
+
+// checkPush waits for the end of a revision's trial, which a good one must pass and a broken one fail.
+func (s *soak) checkPush(ctx context.Context, revision int) error {
+	type entry struct{ Version, State, Detail string }
+	for {
+		history, err := call[struct{ Entries []entry }](ctx, s.console, "bundle.history", fields{})
+		if err != nil {
+			return err
+		}
+		var last entry
+		if len(history.Entries) > 0 {
+			last = history.Entries[0]
+		}
+		switch {
+		case last.Version != strconv.Itoa(revision):
+			return fmt.Errorf("the bundle %d is not the device's latest, which is %+v", revision, last)
+		case last.State == "trial":
+			if err := sleep(ctx, s.cycle()/50); err != nil {
+				return err
+			}
+		case last.State == "active" && !broken(revision):
+			s.events.pushes++
+			return nil
+		case last.State == "rolled_back" && broken(revision):
+			s.events.rollbacks++
+			return nil
+		default:
+			return fmt.Errorf("the bundle %d (broken: %v) is %s: %s", revision, broken(revision), last.State, last.Detail)
+		}
+	}
+}

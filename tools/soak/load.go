@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// loadAndDisturb runs the load, the disturbances and the sampling side by side.
+func (s *soak) loadAndDisturb(ctx context.Context) error {
+	var likeliest atomic.Int32
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.publish(ctx, &likeliest) })
+	group.Go(func() error { return s.disturb(ctx, &likeliest) })
+	group.Go(func() error { return s.watch(ctx) })
+	return group.Wait()
+}
+
+// sleepUntil waits for a time in the run.
+func (s *soak) sleepUntil(ctx context.Context, at time.Duration) error {
+	return sleep(ctx, at-time.Since(s.began))
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// publish keeps to the rate whatever the appliance does. Half of the messages go
+// to one process of each kind, so that those are busy enough to be tuned at any scale.
+func (s *soak) publish(ctx context.Context, likeliest *atomic.Int32) error {
+	const tick, poisonEvery = 50 * time.Millisecond, 50
+	publisher, err := s.broker.Publisher()
+	random, sent, routes := rand.New(rand.NewPCG(1, 0)), 0, 0
+	for at := tick; at <= s.duration && err == nil; at += tick {
+		for ; sent < int(at.Seconds()*float64(s.rate)); sent++ {
+			t, path := random.IntN(s.mix.topics), int(likeliest.Load())
+			if sent%2 == 0 {
+				t = t - t%s.mix.processes + random.IntN(int(kinds))
+			}
+			if random.IntN(20) == 0 {
+				path = random.IntN(paths)
+			}
+			topic, k := s.mix.topic(t)
+			// A trial can tell poison from a broken bundle only where messages are many.
+			if t%s.mix.processes == int(routed) {
+				if routes++; routes%poisonEvery == 1 {
+					k, path = poison, paths
+				}
+			}
+			publisher.Publish(topic, []byte(s.mix.body(k, s.ledger.enter(k, t, path), path)))
+		}
+		err = errors.Join(publisher.Flush(), s.sleepUntil(ctx, at))
+	}
+	return err
+}
+
+// collect enters what came out as files and dead letters, and clears both away.
+// What a broken bundle has failed is left, since the rollback must replay it.
+func (s *soak) collect(ctx context.Context) error {
+	list, err := call[struct{ Letters []struct{ ID string } }](ctx, s.console, "dead.list", fields{"fault": "poison"})
+	var ids []string
+	for _, letter := range list.Letters {
+		found, err := call[struct {
+			Body []byte `json:"body_base64"`
+		}](ctx, s.console, "dead.show", letter.ID)
+		if err != nil {
+			return err
+		}
+		s.ledger.settle(viaDead, string(found.Body))
+		ids = append(ids, letter.ID)
+	}
+	if len(ids) > 0 {
+		_, err = call[struct{}](ctx, s.console, "dead.drop", fields{"ids": ids})
+	}
+	return errors.Join(err, s.receivers.collectFiles())
+}
+
+// drain waits until every message has come out and the appliance holds none. It
+// gives up once nothing has moved for a minute.
+func (s *soak) drain(ctx context.Context) error {
+	for last, moved := -1, time.Now(); ; {
+		metrics, err := s.console.metrics(ctx)
+		if err = errors.Join(err, s.collect(ctx), sleep(ctx, 250*time.Millisecond)); err != nil {
+			return err
+		}
+		_, open := s.ledger.totals()
+		held := int(metrics["sluice_process_queued"] + metrics["sluice_process_parked"] + metrics["sluice_receiver_queued"] + metrics["sluice_process_dead_letters"])
+		switch {
+		case open+held == 0:
+			return nil
+		case open+held != last:
+			last, moved = open+held, time.Now()
+		case time.Since(moved) > time.Minute:
+			return fmt.Errorf("%d messages have not come out, and the appliance says that it holds %d", open, held)
+		}
+	}
+}

@@ -1,0 +1,161 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// kind is what a process does, and so what must become of its messages.
+type kind uint8
+
+const (
+	reading  kind = iota // JSON reshaped, to MQTT
+	order                // an IDoc validated and translated, to MQTT
+	routed               // a switch whose likeliest path changes, to HTTP
+	serial               // in order by topic and counted in $state, to HTTP
+	enriched             // a duplicate key and an invoke, to MQTT
+	batched              // aggregated, to files
+	kinds
+	// poison goes to a routed process, and must become a dead letter.
+	poison = kinds
+)
+
+func (k kind) String() string {
+	return [...]string{"reading", "order", "routed", "serial", "enriched", "batched", "poison"}[k]
+}
+
+// paths is the number of paths in a routed process's switch.
+const paths = 12
+
+// mix makes the messages and the processes, and knows what must come out.
+type mix struct {
+	processes, topics                          int
+	padding                                    string
+	idoc, crmOrder, orderSchema, orderMappings string
+}
+
+// orderID is the order's number in the demo's IDoc.
+const orderID = "4500017311"
+
+func newMix(demo string, scale int) (*mix, error) {
+	var failed error
+	read := func(name string) string {
+		text, err := os.ReadFile(filepath.Join(demo, name))
+		failed = errors.Join(failed, err)
+		return string(text)
+	}
+	return &mix{
+		processes: 20 * scale, topics: 200 * scale, padding: strings.Repeat("x", 200*scale-55),
+		idoc:          repeatPart(read("tests/data/orders05.xml"), "<E1EDP01", "</E1EDP01>", scale),
+		crmOrder:      repeatPart(read("tests/data/expected.xml"), "<line ", "</line>", scale),
+		orderSchema:   read("schemas/orders05.xsd"),
+		orderMappings: read("xslt/idoc-to-crm.xsl"),
+	}, failed
+}
+
+// repeatPart repeats all from the first opening to the last closing.
+func repeatPart(text, opening, closing string, times int) string {
+	from, to := strings.Index(text, opening), strings.LastIndex(text, closing)+len(closing)
+	if from < 0 {
+		return text
+	}
+	return text[:from] + strings.Repeat(text[from:to], times) + text[to:]
+}
+
+func processName(p int) string { return fmt.Sprint(kind(p%int(kinds)), "-", p) }
+
+// topic names one of the topics. Each has one process, and the first few have one of each kind.
+func (m *mix) topic(t int) (string, kind) {
+	p := t % m.processes
+	return fmt.Sprintf("in/%s/%d", processName(p), t), kind(p % int(kinds))
+}
+
+// body is the message numbered n. Its path matters only to a routed process.
+func (m *mix) body(k kind, n, path int) string {
+	if k == order {
+		return strings.Replace(m.idoc, orderID, fmt.Sprintf("%010d", n), 1)
+	}
+	return fmt.Sprintf(`{"n":%d,"kind":"k%d","temp_dC":%d,"pad":%q}`, n, path, n%1000, m.padding)
+}
+
+// result is what must come of that message. That of a serial one holds its place in its topic.
+func (m *mix) result(n int, e entry) string {
+	switch e.kind {
+	case reading:
+		return fmt.Sprintf(`{"n":%d,"celsius":%s,"pad":%q}`, n, strconv.FormatFloat(float64(n%1000)/10, 'f', -1, 64), m.padding)
+	case order:
+		return strings.Replace(m.crmOrder, orderID, fmt.Sprintf("%010d", n), 1)
+	case routed:
+		return fmt.Sprintf(`{"n":%d,"path":%d,"pad":%q}`, n, e.path, m.padding)
+	case serial:
+		return fmt.Sprintf(`{"n":%d,"place":%d,"pad":%q}`, n, e.place, m.padding)
+	case enriched:
+		return fmt.Sprintf(`{"n":%d,"double":%d,"pad":%q}`, n, 2*n, m.padding)
+	}
+	return m.body(e.kind, n, int(e.path))
+}
+
+// broken reports whether a revision fails the messages of one process.
+func broken(revision int) bool { return revision%4 == 3 }
+
+// files is one revision of the site. Each has another stylesheet and other
+// processes to compile, and gives the same results unless it is broken.
+func (m *mix) files(revision int) map[string]string {
+	never := fmt.Sprintf(`<xsl:if test="EDI_DC40/MANDT = 'revision %d'">never</xsl:if></order>`, revision)
+	files := map[string]string{
+		"schemas/orders05.xsd": m.orderSchema,
+		"xslt/order.xsl":       strings.Replace(m.orderMappings, "</order>", never, 1),
+	}
+	for p := range m.processes {
+		name := processName(p)
+		files["processes/"+name+".yaml"] = fmt.Sprintf("settings: {revision: %d}\nreceive: {from: plant, topic: in/%s/+}%s", revision, name, steps(kind(p%int(kinds))))
+	}
+	if broken(revision) {
+		files["processes/"+processName(int(reading))+".yaml"] += "\n  - signal: broken"
+	}
+	return files
+}
+
+func steps(k kind) string {
+	switch k {
+	case reading:
+		return `
+steps:
+  - assign: {$out/n: /n, $out/celsius: /temp_dC div 10, $out/pad: /pad}
+  - {send: {to: cloud, topic: "out/{+$meta/topic}"}, in: out}`
+	case order:
+		return `
+steps:
+  - validate: schemas/orders05.xsd
+  - translate: xslt/order.xsl
+  - send: {to: cloud, topic: "out/orders/{/order/@id}"}`
+	case serial:
+		return `
+trigger: {mode: serial, key: $meta/topic}
+state: {key: $meta/topic}
+steps:
+  - assign: {$place: sum($state/place) + 1, $state/place: $place, $out/n: /n, $out/place: $place, $out/pad: /pad}
+  - {send: {to: erp}, in: out}`
+	case enriched:
+		return `
+trigger: {duplicates: {key: /n, window: 5s}}
+steps:
+  - {invoke: {to: lookup, method: GET, path: "{/n}"}, as: answer}
+  - assign: {$out/n: /n, $out/double: $answer/double, $out/pad: /pad}
+  - {send: {to: cloud, topic: out/enriched}, in: out}`
+	case batched:
+		return `
+steps:
+  - aggregate: {count: 20, timeout: 2s}
+  - send: {to: archive, name: "{$meta/id}.json"}`
+	}
+	text := "\nsteps:\n  - assign: {$out/n: /n}\n  - switch:\n"
+	for path := range paths {
+		text += fmt.Sprintf("      - {when: \"/kind = 'k%d' and contains(/pad, 'x')\", steps: [{assign: {$out/path: %[1]d}}]}\n", path)
+	}
+	return text + "      - otherwise: [{signal: poison}]\n  - assign: {$out/pad: /pad}\n  - {send: {to: erp}, in: out}"
+}

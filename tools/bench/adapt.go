@@ -60,7 +60,7 @@ func (b *bench) underOverload(name string, processes int, interval time.Duration
 	}
 	defer o.broker.Close()
 	files := map[string]string{"sluice.yaml": fmt.Sprintf(
-		"device: bench\nthreads: 1\noptimizer: {monitor: persistent, analysis_interval: %v}\nconnections: {mq: {url: %q}}\n", interval, o.broker.URL)}
+		"device: bench\nthreads: 1\nconsole: false\noptimizer: {monitor: persistent, analysis_interval: %v}\nconnections: {mq: {url: %q}}\n", interval, o.broker.URL)}
 	for i := range processes {
 		text := fmt.Sprintf("receive: {from: mq, topic: in/%d}\ntrigger: {mode: serial}\nsteps:\n  - filter: %s\n  - switch:\n", i, burden)
 		for path := 1; path <= switchPaths; path++ {

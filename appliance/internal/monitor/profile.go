@@ -113,6 +113,16 @@ func (p *Profile) age() {
 	}
 }
 
+// Micros is the time of an instance, as the sum of its steps'. That is steadier
+// than the time of a whole one, which is more often held up.
+func (p *Profile) Micros() float64 {
+	total := p.Overhead.Mean()
+	for _, s := range p.Steps {
+		total += s.Own.Frequency() * s.Own.Mean()
+	}
+	return total
+}
+
 // NoteOutside sets what a message has lately cost outside its instance.
 func (p *Profile) NoteOutside(micros float64) {
 	p.Outside = Tally{Seen: p.Outside.Seen + 1, Runs: p.Outside.Runs/2 + 1, Micros: p.Outside.Micros/2 + micros}

@@ -83,16 +83,13 @@ func (t *Tally) times() Times { return Times{Round(t.Predicted), Round(t.Mean())
 func (p *Profile) Report(top int) Report {
 	steps := slices.SortedFunc(maps.Values(p.Steps), func(a, b *Step) int { return a.Order - b.Order })
 	return Report{
-		Process: p.Process, Since: p.Since, Updated: p.Updated, Instances: p.Instances, Measured: p.Whole.Seen, Times: p.Whole.times(),
+		Process: p.Process, Since: p.Since, Updated: p.Updated, Instances: p.Instances, Measured: p.Whole.Seen, Times: Times{p.Whole.Predicted, Round(p.Micros())},
 		Steps: p.costliest(steps, top), Switches: frequencies(steps), Sizes: p.bySize(), History: append([]Swap{}, p.History...),
 	}
 }
 
 func (p *Profile) costliest(steps []*Step, top int) []StepCost {
-	costs, total := []StepCost{}, p.Overhead.Mean()
-	for _, s := range steps {
-		total += s.Own.Frequency() * s.Own.Mean()
-	}
+	costs, total := []StepCost{}, p.Micros()
 	for _, s := range steps {
 		if runs := s.Own.Frequency(); runs > 0 {
 			costs = append(costs, StepCost{s.At, s.Verb, s.Text, Round(runs), Round(share(runs*s.Own.Mean(), total)), s.Own.times()})

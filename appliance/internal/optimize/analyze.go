@@ -53,9 +53,9 @@ func (t *Tuner) improve(ctx context.Context) bool {
 		t.reset(old.settings)
 		return false
 	}
+	whole := max(t.profile.Micros(), 1e-3)
 	t.forget(old.settings)
-	whole := max(t.profile.Whole.Mean(), 1e-3)
-	t.swapped(monitor.Swap{Event: "swapped", Reason: strings.Join(reasons, "; "), PredictedGain: min(max(saved/whole, 0), 0.95)})
+	t.swapped(monitor.Swap{Event: "swapped", Reason: strings.Join(reasons, "; "), PredictedGain: min(max(saved/whole, 0), 0.95)}, whole)
 	return true
 }
 
@@ -97,19 +97,21 @@ func (t *Tuner) judge() bool {
 		t.live.Store(&edition{plan: now.plan, probe: now.probe, settings: now.settings})
 		return false
 	}
+	whole := t.profile.Micros()
 	t.reset(now.rival.settings)
 	now.rival.probe.described = nil
 	t.live.Store(now.rival)
 	reason := fmt.Sprintf("the last swap is taken back: its instances took %.0f%% longer than those of the plan before", 100*longer)
-	t.swapped(monitor.Swap{Event: "taken back", Reason: reason, PredictedGain: longer / (1 + longer)})
+	t.swapped(monitor.Swap{Event: "taken back", Reason: reason, PredictedGain: longer / (1 + longer)}, whole)
 	return true
 }
 
-func (t *Tuner) swapped(s monitor.Swap) {
+// swapped notes a swap, which comes when an instance takes so many microseconds.
+func (t *Tuner) swapped(s monitor.Swap, whole float64) {
 	s.Time, s.PredictedGain, t.unsaved = time.Now(), monitor.Round(s.PredictedGain), true
 	t.profile.Note(s)
 	t.log.Info().Str("process", t.base.Name).Str("reason", s.Reason).Float64("predicted_gain", s.PredictedGain).
-		Float64("predicted_gain_us", monitor.Round(s.PredictedGain*t.profile.Whole.Mean())).Msg("plan swapped")
+		Float64("predicted_gain_us", monitor.Round(s.PredictedGain*whole)).Msg("plan swapped")
 }
 
 // Work returns how many instances have run, and about how long one of them

@@ -119,7 +119,12 @@ func (e *estimates) block(steps []process.Step, at place, runs float64) {
 		} else {
 			e.trees = e.trees.Without(process.Outputs(step)...)
 		}
+		before := at
 		at = at.after(step)
+		// A subprocess that makes no message of its own gives back its input.
+		if s, ok := step.(*process.Call); ok && !before.raw.Has(s.In) && len(process.FactsOf(s.Process.Steps...).Unread) == 0 {
+			at.raw = at.raw.Without(s.As)
+		}
 	}
 	e.trees = trees.Common(e.trees).With(merged...)
 }
@@ -190,6 +195,7 @@ func (e *estimates) inner(step process.Step, at place, one *estimate) {
 		return
 	}
 	whole, trees, after := e.model, e.trees, process.Names(nil)
+	edited, editedAfter := e.edited, process.Names(nil)
 	size, _ := whole.input()
 	for i, start := range at.inside(step) {
 		share := 1.0
@@ -207,11 +213,11 @@ func (e *estimates) inner(step process.Step, at place, one *estimate) {
 		case *process.Invoke:
 			share = 0
 		}
-		e.trees = trees
+		e.trees, e.edited = trees, edited
 		e.block(*blocks[i], start, one.runs*share)
-		e.model, after = whole, after.With(e.trees...)
+		e.model, after, editedAfter = whole, after.With(e.trees...), editedAfter.With(e.edited...)
 	}
-	e.trees = after
+	e.trees, e.edited = after, editedAfter
 }
 
 // sharesOf gives equal shares to the paths of a switch that has not been measured.

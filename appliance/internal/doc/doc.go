@@ -118,6 +118,9 @@ type Doc struct {
 	unparsed   map[string]UnparsedEntity
 	grouped    bool // read from JSON: the values of each array are side by side
 	namespaced bool // it has a namespace declaration, or a name that needs one
+	partial    bool
+	xml11      bool
+	index      []filed
 	scratch    *scratch
 }
 
@@ -128,9 +131,9 @@ type emptyArray struct {
 	name   uint32
 }
 
-// ReadAsXML reports whether the tree was parsed from XML, and so holds only
+// ReadAsXML reports whether the tree was parsed from XML 1.0, and so holds only
 // characters that XML can.
-func (d *Doc) ReadAsXML() bool { return d.Format == XML && d.source > 0 }
+func (d *Doc) ReadAsXML() bool { return d.Format == XML && d.source > 0 && !d.xml11 }
 
 // Name returns the name of a node.
 func (d *Doc) Name(n ID) *Name { return &d.Names[d.Nodes[n].Name] }

@@ -57,6 +57,9 @@ type Options struct {
 	// path, already resolved against File; it is never a remote URL. A DTD that
 	// it cannot give is skipped. If it is nil, nothing external is read.
 	External func(name string) ([]byte, error)
+	// Shape, unless nil, says what will be read of the root, so that the rest of
+	// an XML input need not be built. It changes no error.
+	Shape *Shape
 }
 
 // Parse reads a document. The tree does not alias data. An error is a
@@ -69,7 +72,11 @@ func Parse(data []byte, o Options) (*Doc, error) {
 	d := newDoc()
 	d.File, d.Format = o.File, o.Format
 	if err := d.read(data, &o); err != nil {
-		d.Release()
+		shaped := o.Shape != nil && d.Format == XML
+		if d.Release(); shaped {
+			o.Shape = nil
+			return Parse(data, o)
+		}
 		return nil, err
 	}
 	d.end(0)

@@ -51,7 +51,7 @@ func (d *Doc) Release() {
 		*d = Doc{}
 		return
 	}
-	*d = Doc{Nodes: d.Nodes[:0], Names: d.Names[:0], Bytes: d.Bytes[:0], empties: d.empties[:0], scratch: s}
+	*d = Doc{Nodes: d.Nodes[:0], Names: d.Names[:0], Bytes: d.Bytes[:0], empties: d.empties[:0], index: d.index[:0], scratch: s}
 	pool.Put(d)
 }
 
@@ -78,6 +78,11 @@ type symbol struct {
 	element *symbol
 	// plainKey says that the text is written in JSON without escapes.
 	plainKey bool
+
+	// As an element's name: its shape where it was last met, under that parent and
+	// in that namespace.
+	shape, under *Shape
+	underURI     *symbol
 }
 
 // symbols interns strings, and gives each name of a document one index.

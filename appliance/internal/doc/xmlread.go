@@ -23,6 +23,9 @@ type xmlReader struct {
 	maxNodes int
 	external func(name string) ([]byte, error)
 	xml11    bool
+	shape    *Shape
+	// until is how many elements stay open when content has read its own.
+	until int
 
 	parent   ID
 	open     []openElement
@@ -57,9 +60,10 @@ func (d *Doc) readXML(text []byte, decoded bool, o *Options) error {
 	}
 	r := &d.scratch.xml
 	*r = xmlReader{
-		d: d, symbols: &d.scratch.symbols, limits: o.Limits, maxNodes: o.Limits.nodes(), external: o.External,
+		d: d, symbols: &d.scratch.symbols, limits: o.Limits, maxNodes: o.Limits.nodes(), external: o.External, shape: o.Shape,
 		xml11: string(source.version) == "1.1", open: r.open[:0], bindings: r.bindings[:0], attrs: r.attrs[:0],
 	}
+	d.xml11 = r.xml11
 	err = r.document(src, source.start)
 	r.unbind(0)
 	r.dtd, r.external, r.expanding = nil, nil, nil
@@ -87,6 +91,9 @@ func (r *xmlReader) document(src []byte, i int) (err error) {
 			err = r.errorf(i, "expected an XML element, found %s", found(src, i))
 		case rooted:
 			err = r.errorf(i, "a second root element, <%s>, starts here; an XML document has only one", shorten(src[i+1:skipName(src, i+1)]))
+		case r.canShape(src):
+			rooted = true
+			i, err = r.shapedRoot(src, i)
 		default:
 			rooted = true
 			if i, err = r.startTag(src, i); err == nil && len(r.open) > 0 {
@@ -103,7 +110,7 @@ func (r *xmlReader) document(src []byte, i int) (err error) {
 	return nil
 }
 
-// content reads until the root element closes or an entity's text ends. floor
+// content reads until the element that it began in closes or an entity's text ends. floor
 // is the number of open elements that this text may not close.
 func (r *xmlReader) content(src []byte, i, floor int) (_ int, err error) {
 	for {
@@ -124,7 +131,7 @@ func (r *xmlReader) content(src []byte, i, floor int) (_ int, err error) {
 		case i+1 == len(src):
 			return i, r.errorf(i, "the input ends inside a tag")
 		case src[i+1] == '/':
-			if i, err = r.endTag(src, i, floor); len(r.open) == 0 {
+			if i, err = r.endTag(src, i, floor); len(r.open) == r.until {
 				return i, err
 			}
 		case src[i+1] == '!' || src[i+1] == '?':

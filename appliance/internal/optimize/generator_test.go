@@ -47,7 +47,7 @@ func (g generator) message() string {
 		n := []int{0, 1, 1, 1, 1, 2}[g.IntN(6)]
 		return g.several(n, n, "", func() string { return "<" + name + ">" + g.pick(values...) + "</" + name + ">" })
 	}
-	return "<m>" + element("x", "1", "1", "2", "3", "2.5", "01", "NaN", "word", "") + element("y", "a", "a", "b", "1", "") + "</m>"
+	return "<m>" + element("x", "1", "1", "2", "3", "2.5", "01", "NaN", "word", "") + element("y", "a", "a", "b", "1", "") + g.filler() + "</m>"
 }
 
 func (g generator) variable() string {
@@ -59,7 +59,7 @@ func (g generator) variable() string {
 
 func (g generator) operand() string {
 	if g.oneIn(5) {
-		return g.pick("$"+g.variable()+"/m/x", "$"+g.variable(), "count(/m/x)", "$settings/s", "/m/x[1]")
+		return g.pick("$"+g.variable()+"/m/x", "$"+g.variable(), "count(/m/x)", "$settings/s", "/m/x[1]", g.pick(farOperands...))
 	}
 	return g.pick("/m/x", "/m/x", "/m/y", "number(/m/x)", "string(/m/y)")
 }
@@ -141,7 +141,9 @@ func (g generator) send() string {
 }
 
 func (g generator) translate() string {
-	switch g.IntN(8) {
+	switch g.IntN(11) {
+	case 8, 9, 10:
+		return g.fittable()
 	case 0:
 		return "translate: xslt/valid.xsl, trusted: true"
 	case 1:
@@ -286,6 +288,9 @@ func (g generator) process(calls []string, called bool) string {
 	text := fmt.Sprintf("settings: {s: %d}\nvariables: {a: , b: , c: , d: }\nsteps:\n", g.IntN(3))
 	if g.oneIn(2) {
 		text += "  - {assign: {$a: $msg, $b/m/x: 1}}\n"
+	}
+	if g.oneIn(4) {
+		text += g.chain()
 	}
 	if g.oneIn(6) {
 		text += "  - " + g.table() + "\n"

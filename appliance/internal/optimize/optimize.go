@@ -14,7 +14,7 @@ import (
 
 // Options say how a process is rewritten.
 type Options struct {
-	// Read reads a stylesheet, to see whether it can fail. With nil, any can.
+	// Read reads a stylesheet, to study it. With nil, each runs as it is written.
 	Read func(name string) ([]byte, error)
 	// Skip names passes that are not to run.
 	Skip []string
@@ -82,7 +82,7 @@ const (
 
 // Passes names the passes that need no measurements.
 func Passes() (names []string) {
-	for _, p := range slices.Concat(rules(), finishing()) {
+	for _, p := range slices.Concat(rules(), finishing(), fittings()) {
 		names = append(names, p.name)
 	}
 	return names
@@ -97,11 +97,12 @@ func Rules(p *process.Process, o Options) *Result {
 	r.settle(rules())
 	r.rewriteCallees(map[*process.Process]*process.Process{})
 	r.run(finishing())
+	r.run(fittings())
 	return r.result()
 }
 
 func newRewriter(p *process.Process, o Options) *rewriter {
-	return &rewriter{process: p.Clone(), options: o, stylesheets: map[string]string{}}
+	return &rewriter{process: p.Clone(), options: o, stylesheets: map[string]studied{}}
 }
 
 func (r *rewriter) settle(passes []pass) {
@@ -133,8 +134,8 @@ type rewriter struct {
 	inlined           int
 	// returned are the variables that are read once the steps have ended.
 	returned process.Names
-	// stylesheets remembers why each may fail.
-	stylesheets map[string]string
+	// stylesheets remembers what the compiler has said of each.
+	stylesheets map[string]studied
 }
 
 func (r *rewriter) apply(pos diag.Pos, what, why string, args ...any) {

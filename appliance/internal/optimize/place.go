@@ -131,7 +131,10 @@ func (at place) after(step process.Step) place {
 		if !s.TakesBytes {
 			at.raw = at.raw.Without(s.In)
 		}
-		if at = at.setting(s.As, true, true); s.Trusted {
+		if at = at.setting(s.As, true, !s.WellFormed); s.WellFormed {
+			at = at.passing(s.As, madeXML)
+		}
+		if s.Trusted {
 			at = at.passing(s.As, anySchema)
 		}
 	case *process.Invoke:

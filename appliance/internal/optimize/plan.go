@@ -53,4 +53,4 @@ func AtLevel(ctx context.Context, set *plan.Set, written *plan.Plan, rules, work
 
 // followsWorkload names the passes that need no measurements, but that only
 // repeated instances gain from.
-func followsWorkload(pass string) bool { return pass == passStaticMessages }
+func followsWorkload(pass string) bool { return pass == passStaticMessages || pass == passValueIndex }

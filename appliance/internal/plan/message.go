@@ -16,6 +16,8 @@ type message struct {
 	raw  []byte
 	// decoding says how to read raw; nil finds out.
 	decoding *process.Decoding
+	// shape, unless nil, is all of raw that needs to be built.
+	shape *doc.Shape
 	// file names raw in errors, and hints at its format.
 	file string
 	// lenient lets blank bytes stand for an empty tree.
@@ -71,7 +73,7 @@ func (m *message) release() {
 	}
 	d.pieces, d.undo = d.pieces[:0], emptied(d.undo)
 	m.form, m.raw, m.decoding, m.file, m.lenient, m.contentType = asBytes, nil, nil, "", false, ""
-	m.output = nil
+	m.output, m.shape = nil, nil
 	m.shared, m.tree, m.broken, m.self[0].Doc, m.self[1].Doc = false, nil, nil, nil, nil
 }
 
@@ -105,7 +107,7 @@ func (m *message) makeTree(l *limits) *Fault {
 		m.setTree(tree)
 		return nil
 	}
-	o := doc.Options{File: m.file, Limits: l.doc}
+	o := doc.Options{File: m.file, Limits: l.doc, Shape: m.shape}
 	if m.decoding != nil {
 		o.Format, o.Encoding, o.CSV = m.decoding.Format.Syntax, m.decoding.Charset, m.decoding.CSV
 	}

@@ -92,7 +92,7 @@ func (f *frame) bindInput() {
 
 func (f *frame) received(receive int, body []byte) *message {
 	m := f.bytesMessage(body)
-	m.shared = true
+	m.shared, m.shape = true, f.plan.Process.Reads
 	if len(f.in.Joined) == 0 {
 		m.file = f.in.Meta.File
 	}

@@ -47,6 +47,8 @@ type Set struct {
 	files       process.Names
 	translators map[string]opened[*translate.Translator]
 	schemas     map[string]opened[*schema.Schema]
+	// sources keeps, by name, the files that translations were compiled from.
+	sources sync.Map
 }
 
 // opened is a file that was opened once, for all the steps that name it.

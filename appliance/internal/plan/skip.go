@@ -11,15 +11,20 @@ import (
 // skip stands for a translation whose result nothing reads, and fails as it would.
 func (t *translation) skip(f *frame) flow {
 	in, fault := t.input(f)
-	if fault == nil && (!fitsXML(in.Tree) || slices.ContainsFunc(in.Params, func(p translate.Param) bool {
-		return !isXMLText([]byte(p.Value.Text)) || p.Doc != nil && p.Doc != in.Tree && !fitsXML(p.Doc)
-	})) {
-		_, fault = t.run(f)
+	if fault == nil && !allFitsXML(in) {
+		_, fault = t.runWhole(f, true)
 	}
 	if fault != nil {
 		return f.fail(fault)
 	}
 	return next
+}
+
+// allFitsXML is fitsXML for a translation's input and parameters.
+func allFitsXML(in translate.Input) bool {
+	return fitsXML(in.Tree) && !slices.ContainsFunc(in.Params, func(p translate.Param) bool {
+		return !isXMLText([]byte(p.Value.Text)) || p.Doc != nil && p.Doc != in.Tree && !fitsXML(p.Doc)
+	})
 }
 
 // fitsXML reports whether XML can hold every character of a tree. JSON and CSV

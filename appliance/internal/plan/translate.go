@@ -16,7 +16,9 @@ import (
 	"github.com/sluice/sluice/appliance/internal/schema"
 	"github.com/sluice/sluice/appliance/internal/site"
 	"github.com/sluice/sluice/appliance/internal/translate"
+	"github.com/sluice/sluice/appliance/internal/wasm"
 	"github.com/sluice/sluice/appliance/internal/xpath/atom"
+	"github.com/sluice/sluice/appliance/internal/xslt"
 )
 
 // once opens a file the first time that a step names it, and reports its error
@@ -40,8 +42,24 @@ func (s *Set) read(name string) ([]byte, error) {
 	return data, err
 }
 
+// readModule is read for a translation. It keeps what may be studied and compiled
+// again, which must not see a file that has changed meanwhile.
+func (s *Set) readModule(name string) ([]byte, error) {
+	data, err := s.read(name)
+	if err == nil && (len(data) <= xslt.MostStudied && !wasm.IsBinary(data) || xslt.IsModule(data)) {
+		s.sources.Store(name, data)
+	}
+	return data, err
+}
+
 // Source reads a file of the site that the plans were made from.
-func (s *Set) Source(name string) ([]byte, error) { return s.site.Files.Read(name) }
+func (s *Set) Source(name string) ([]byte, error) {
+	kept, _ := s.sources.Load(name)
+	if data, ok := kept.([]byte); ok {
+		return data, nil
+	}
+	return s.site.Files.Read(name)
+}
 
 // Files returns the names of the stylesheets, operators and schemas that have
 // been opened, with those that they include.
@@ -53,7 +71,7 @@ func (s *Set) Files() []string {
 
 func (s *Set) translator(ctx context.Context, d *site.Decoder, step *process.Translate) *translate.Translator {
 	return once(s.translators, d, step.Pos, step.File, func() (*translate.Translator, error) {
-		files := translate.Files{Module: s.read, Data: s.site.Files.Read, Limits: s.limits.doc}
+		files := translate.Files{Module: s.readModule, Data: s.site.Files.Read, Limits: s.limits.doc}
 		return translate.Open(ctx, step.File, translate.Options{Engine: s.options.Engine, Files: files, CacheDir: s.options.CacheDir})
 	})
 }
@@ -131,12 +149,16 @@ func (c *compiler) translate(s *process.Translate) op {
 	if s.Skip {
 		return t.skip
 	}
+	run := t.run
+	if s.Compiles() {
+		run = c.fitted(s, t).run
+	}
 	return func(f *frame) flow {
-		m, fault := t.run(f)
+		m, fault := run(f)
 		if fault != nil {
 			return f.fail(fault)
 		}
-		m.contentType = t.contentType
+		m.contentType, m.shape = t.contentType, s.Reads
 		f.slots[t.as] = value{message: m}
 		return next
 	}
@@ -157,6 +179,10 @@ func (t *translation) run(f *frame) (*message, *Fault) {
 	if fault != nil {
 		return nil, fault
 	}
+	return t.on(f, in)
+}
+
+func (t *translation) on(f *frame, in translate.Input) (*message, *Fault) {
 	if t.asTree {
 		m, err := t.tree(f, in)
 		if _, limited := errors.AsType[*sandbox.LimitError](err); limited {
@@ -166,9 +192,17 @@ func (t *translation) run(f *frame) (*message, *Fault) {
 		}
 		in.Log = nil // it has had its say
 	}
-	data, err := t.Bytes(f.ctx, f.room(), in)
+	m, err := t.bytes(f, in)
 	if err != nil {
 		return nil, translationFault(err)
+	}
+	return m, nil
+}
+
+func (t *translation) bytes(f *frame, in translate.Input) (*message, error) {
+	data, err := t.Bytes(f.ctx, f.room(), in)
+	if err != nil {
+		return nil, err
 	}
 	return f.bytesMessage(f.adopt(data)), nil
 }

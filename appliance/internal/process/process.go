@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/appliance/internal/diag"
+	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/site"
 )
 
@@ -52,6 +53,8 @@ type Process struct {
 	StateKey *Expr
 
 	Steps, OnError []Step
+	// Reads, unless nil, is all that the steps read of an input as a tree.
+	Reads *doc.Shape
 
 	// Replies is set if some path reaches a reply step.
 	Replies bool

@@ -53,6 +53,7 @@ type (
 		// Skip says that nothing reads As, and that the stylesheet fails only on a
 		// character that XML cannot hold. It runs only if it is given one.
 		Skip bool
+		Fit
 	}
 	// Validate checks a message against a schema; without one, only that it
 	// can be read.

@@ -113,44 +113,5 @@ func (e *Expr) respellSegments(x ir.Expr) {
 
 // Total reports whether x is made only of what cannot fail in XPath 1.0.
 func Total(x ir.Expr) bool {
-	plain := func(e ir.Expr) bool {
-		t := e.Facts().Type
-		return t.OnlyNodes() || t.IsSingle(atom.String) || t.IsSingle(atom.Double) || t.IsSingle(atom.Boolean) || t.IsSingle(atom.Integer)
-	}
-	ok := false
-	switch x := x.(type) {
-	case *ir.Literal, *ir.Ref, *ir.Context, *ir.Root, *ir.Logic, *ir.If, *ir.Let, *ir.Set:
-		ok = true
-	case *ir.Step:
-		ok = !slices.ContainsFunc(x.Predicates, func(p ir.Expr) bool { return !plain(p) })
-	case *ir.Filter:
-		ok = plain(x.Predicate)
-	case *ir.Path:
-		ok = plain(x.Right)
-	case *ir.Arith, *ir.Negate:
-		ok = x.Facts().Type.IsSingle(atom.Double)
-	case *ir.Compare:
-		ok = x.Rules == ir.Singles || x.Rules == ir.General1 && plain(x.Left) && plain(x.Right)
-	case *ir.Convert:
-		ok = x.To != ir.ToNodes && (x.To != ir.ToBoolean || plain(x.Arg))
-	case *ir.Cast:
-		ok = isSmallWhole(x.Arg) && x.To == atom.Integer
-	case *ir.Coerce:
-		ok = isSmallWhole(x.Arg) && x.To.Atom == atom.Integer
-	case *ir.Call:
-		ok = slices.Contains(strings.Fields(`last position count local-name namespace-uri name concat starts-with ends-with contains
-			substring-before substring-after substring string-length normalize-space translate upper-case lower-case
-			not exists empty true false floor ceiling abs round`), x.Name)
-		ok = x.Name == "op:sum1" || ok && !slices.ContainsFunc(x.Args, func(a ir.Expr) bool { return !plain(a) })
-	}
-	return ok && !slices.ContainsFunc(ir.Children(x), func(child ir.Expr) bool { return !Total(child) })
-}
-
-// isSmallWhole reports whether x is a number such as the digits of round().
-func isSmallWhole(x ir.Expr) bool {
-	if literal, ok := x.(*ir.Literal); ok && literal.Value.Type.IsNumeric() {
-		f := literal.Value.Float()
-		return f == float64(int8(f))
-	}
-	return false
+	return ir.Harmless(x) && !slices.ContainsFunc(ir.Children(x), func(child ir.Expr) bool { return !Total(child) })
 }

@@ -60,6 +60,19 @@ func Open(ctx context.Context, name string, o Options) (*Translator, error) {
 			return nil, err
 		}
 	}
+	return load(ctx, name, bin, o)
+}
+
+// OpenSpecial loads the stylesheet in a file as it is compiled for one caller.
+func OpenSpecial(ctx context.Context, name string, o Options, special xslt.Special) (*Translator, error) {
+	bin, err := xslt.CompileSpecial(name, o.Files, special)
+	if err != nil {
+		return nil, err
+	}
+	return load(ctx, name, bin, o)
+}
+
+func load(ctx context.Context, name string, bin []byte, o Options) (_ *Translator, err error) {
 	t := &Translator{name: name}
 	if xslt.IsModule(bin) {
 		t.sheet, err = xslt.Load(ctx, o.Engine, name, bin, o.Files)
@@ -142,11 +155,7 @@ func (in *Input) forSheet() xslt.Input {
 
 // MakesTree reports whether Tree may be used: whether writing the result adds
 // nothing that reading it again would see.
-func (t *Translator) MakesTree() bool {
-	o := t.Output()
-	return o != nil && !t.sheet.Raw && (o.Method == "" || o.Method == doc.MethodXML) &&
-		o.Indent != doc.Yes && o.CharacterMap == nil && o.NormalizationForm == ""
-}
+func (t *Translator) MakesTree() bool { return t.sheet != nil && xslt.MakesTree(&t.sheet.Static) }
 
 // Tree runs a translation that MakesTree. Writing the tree with Output gives what
 // Bytes would. It is also what reading those bytes would give if exact is set,

@@ -39,6 +39,9 @@ func TestCases(t *testing.T) {
 				source = `<xsl:template match="/">` + source + "</xsl:template>"
 			}
 			files["style.xsl"] = stylesheet(strings.TrimSpace(string(archive.Comment)), source)
+			t.Run(filepath.Base(name)+"/"+section.Name+"/special", func(t *testing.T) {
+				compareSpecial(t, engines["interpreter"], "style.xsl", inMemory(files), []byte(files["input.xml"]), nil, new(tally))
+			})
 			for engineName, engine := range engines {
 				t.Run(filepath.Base(name)+"/"+section.Name+"/"+engineName, func(t *testing.T) { runCase(t, engine, files, want, succeeds) })
 			}

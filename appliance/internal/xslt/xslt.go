@@ -84,6 +84,10 @@ func Compile(name string, files Files) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return encode(name, s)
+}
+
+func encode(name string, s *sheet.Sheet) ([]byte, error) {
 	module, manifest, err := emit.Compile(s)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -126,6 +130,17 @@ func readHeader(bin []byte) (h header, sources map[string][]byte, err error) {
 	return h, sources, nil
 }
 
+// carried reads the sources that a module carries.
+func carried(sources map[string][]byte) Files {
+	read := func(name string) ([]byte, error) {
+		if data, ok := sources[name]; ok {
+			return data, nil
+		}
+		return nil, fmt.Errorf("%s: %w", name, fs.ErrNotExist)
+	}
+	return Files{Module: read, Data: read}
+}
+
 // Sources returns the files that a module was compiled from, by name.
 func Sources(bin []byte) (map[string][]byte, error) {
 	_, sources, err := readHeader(bin)
@@ -149,13 +164,7 @@ func Load(ctx context.Context, engine *sandbox.Engine, name string, bin []byte, 
 		return nil, err
 	}
 	if h.Layout != Layout() {
-		carried := func(name string) ([]byte, error) {
-			if data, ok := sources[name]; ok {
-				return data, nil
-			}
-			return nil, fmt.Errorf("%s: %w", name, fs.ErrNotExist)
-		}
-		if bin, err = Compile(h.Main, Files{Module: carried, Data: carried}); err != nil {
+		if bin, err = Compile(h.Main, carried(sources)); err != nil {
 			return nil, err
 		}
 	}

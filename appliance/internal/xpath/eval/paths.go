@@ -119,7 +119,42 @@ func keepAt(position numberFunc) predicate {
 	}
 }
 
+// path takes its nodes from the tree's index, if that has them.
 func (c *compiler) path(e *ir.Path, wanted int) itemsFunc {
+	walk := c.walk(e, wanted)
+	from, route, tests := ir.RouteOf(e)
+	if len(route) < 2 {
+		return walk
+	}
+	start, key, filters := c.items(from), route.Key(), make([]predicate, len(tests))
+	for i, test := range tests {
+		filters[i], wanted = c.predicate(test), math.MaxInt
+	}
+	return func(m *Machine) {
+		base := m.eval(start)
+		var nodes []doc.ID
+		var tree *doc.Doc
+		indexed := false
+		if items := m.pop(base); len(items) == 1 && items[0].Doc != nil && items[0] == Node(items[0].Doc, 0) {
+			tree = items[0].Doc
+			nodes, indexed = tree.Indexed(key)
+		}
+		if !indexed {
+			walk(m)
+			return
+		}
+		nodes = nodes[:min(len(nodes), wanted)]
+		m.spend(len(nodes))
+		for _, n := range nodes {
+			m.stack = append(m.stack, Node(tree, n))
+		}
+		for _, filter := range filters {
+			filter(m, base)
+		}
+	}
+}
+
+func (c *compiler) walk(e *ir.Path, wanted int) itemsFunc {
 	if e.Sort {
 		wanted = math.MaxInt
 	}

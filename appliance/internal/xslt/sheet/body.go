@@ -86,7 +86,7 @@ func (s scope) binding(e *element) ir.Expr {
 	return document(value)
 }
 
-func (s scope) argument(e *element, source Source) ir.Expr {
+func (s scope) argument(e *element, source Source) *Argument {
 	written, declared := e.need("name"), e.declaredType()
 	a := &Argument{Name: e.qname(written), Source: source, Var: &ir.Variable{Type: ir.Unknown}}
 	a.Given = e.coerce(ref(a.Var), declared, "$"+written)

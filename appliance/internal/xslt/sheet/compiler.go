@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/appliance/internal/diag"
+	"github.com/sluice/sluice/appliance/internal/xpath/atom"
 	"github.com/sluice/sluice/appliance/internal/xpath/ir"
 	"github.com/sluice/sluice/appliance/internal/xpath/lib"
 )
@@ -16,6 +17,8 @@ type compiler struct {
 	*Sheet
 	module, data Reader
 	errs         []error
+	known        *Known
+	constants    map[*ir.Variable]atom.Value
 
 	reading           []string
 	files, precedence int
@@ -41,7 +44,13 @@ type compiler struct {
 // imports, and data any other file that it names. The error joins one for each
 // declaration and instruction that is wrong.
 func Check(name string, module, data Reader) (*Sheet, error) {
+	return CheckWith(name, module, data, nil)
+}
+
+// CheckWith is Check for a caller whose parameters are known, unless that is nil.
+func CheckWith(name string, module, data Reader, known *Known) (*Sheet, error) {
 	c := &compiler{
+		known: known, constants: map[*ir.Variable]atom.Value{},
 		Sheet: &Sheet{
 			Globals: map[*ir.Variable]*Global{}, Sources: map[string][]byte{},
 			Static: Static{Formats: map[string]lib.DecimalFormat{}},

@@ -39,9 +39,12 @@ func (c *compiler) define(g *global) {
 	s := c.scope(rootType)
 	if g.is("param") {
 		c.Params = append(c.Params, Clark(g.Var.Name))
-		g.Value = s.argument(g.element, FromHost)
+		g.Value = s.parameter(g)
 	} else {
 		g.Value = s.binding(g.element)
+	}
+	if v, ok := c.computed(g.Value); ok {
+		c.constants[g.Var], g.Value = v, constant(v)
 	}
 	g.Var.Type = typeOf(g.Value)
 	g.Value = at(g.pos, g.Value)

@@ -19,7 +19,7 @@ var (
 
 // when reads xsl:if or xsl:when, and then what stands for its other case.
 func (s scope) when(e *element, otherwise func() ir.Expr) ir.Expr {
-	return choice(at(e.pos, toBoolean(s.expr(e, "test"))), s.body(e.children), otherwise())
+	return choice(at(e.pos, s.decided(toBoolean(s.expr(e, "test")))), s.body(e.children), otherwise())
 }
 
 func (s scope) choose(e *element) ir.Expr {

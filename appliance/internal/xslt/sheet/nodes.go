@@ -66,7 +66,7 @@ const (
 )
 
 // The expressions that XSLT adds to XPath's. A field that is called a string is
-// an expression of exactly one xs:string. Function operands must know every field
+// an expression of exactly one xs:string. Function Operands must know every field
 // that holds an expression.
 type (
 	// At says where Body is written, for an error at run time.

@@ -113,13 +113,13 @@ func (p placer) reads(exprs ...ir.Expr) bool {
 		if r, ok := e.(*ir.Ref); ok {
 			return r.Var == p.variable
 		}
-		return e != nil && p.reads(operands(e)...)
+		return e != nil && p.reads(Operands(e)...)
 	})
 }
 
-// operands returns the expressions within one that see its local variables. Some
+// Operands returns the expressions within one that see its local variables. Some
 // may be nil.
-func operands(e ir.Expr) []ir.Expr {
+func Operands(e ir.Expr) []ir.Expr {
 	switch e := e.(type) {
 	case *At:
 		return []ir.Expr{e.Body}

@@ -223,15 +223,19 @@ func evaluate(source string, env *xpath.Env) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	return briefMachine().Bool(program)
+}
+
+// briefMachine evaluates while a stylesheet is checked, which must not take long.
+func briefMachine() *eval.Machine {
 	const mostChecks = 10_000
 	checks := 0
-	m := eval.Machine{Check: func() error {
+	return &eval.Machine{Check: func() error {
 		if checks++; checks > mostChecks {
 			return errors.New("it takes too long")
 		}
 		return nil
 	}}
-	return m.Bool(program)
 }
 
 // at marks where an expression is written, if it can fail at all.

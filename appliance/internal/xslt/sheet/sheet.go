@@ -25,6 +25,10 @@ type Sheet struct {
 	Tunnels bool
 	// ReadsRegisters is set if anything reads a Register.
 	ReadsRegisters bool
+	// Folded names the parameters whose values were known, and Decided counts the
+	// conditions that this settled.
+	Folded  []string
+	Decided int
 	Static
 	// Sources holds each file that was read, by its name.
 	Sources map[string][]byte

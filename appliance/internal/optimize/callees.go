@@ -27,6 +27,7 @@ func (r *rewriter) rewriteCallees(copies map[*process.Process]*process.Process) 
 			copies[s.Process], inner.process.OnError = inner.process, nil // a call never runs it
 			inner.settle(passes)
 			inner.rewriteCallees(copies)
+			inner.run(stylesheetFittings())
 			r.applied, r.declined, r.inlined = append(r.applied, inner.applied...), append(r.declined, inner.declined...), inner.inlined
 		}
 		s.Process = copies[s.Process]

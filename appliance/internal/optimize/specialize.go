@@ -11,12 +11,12 @@ import (
 // fittings are the passes that fit stylesheets and trees to the steps as they have
 // come to be. They run once, after all others, and each builds on those before it.
 func fittings() []pass {
-	return []pass{
-		{"constant-parameters", foldParameters},
-		{"idle-templates", dropTemplates},
-		{"unread-parts", pruneTrees},
-		{passValueIndex, indexValues},
-	}
+	return append(stylesheetFittings(), pass{"unread-parts", pruneTrees}, pass{passValueIndex, indexValues})
+}
+
+// stylesheetFittings look at one step alone, so they also hold in a subprocess.
+func stylesheetFittings() []pass {
+	return []pass{{"constant-parameters", foldParameters}, {"idle-templates", dropTemplates}}
 }
 
 // foldParameters compiles a stylesheet with the parameters that are the same for

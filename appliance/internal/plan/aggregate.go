@@ -97,6 +97,9 @@ func (a *aggregate) add(f *frame) *Fault {
 	size := int64(len(piece))
 	if m.form == asBytes {
 		size = int64(len(m.raw))
+	} else if m.output != nil { // a batch's size must not depend on how a translation was handed on
+		written, _ := f.serialize(m) // as storeMessage just has
+		size = int64(len(written))
 	}
 	g, fault := f.loadGroup(groupPrefix + a.Point + "/" + shortKey(name))
 	if fault == nil && g.count > 0 && g.size+size > a.size {

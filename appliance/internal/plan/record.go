@@ -139,6 +139,9 @@ func (f *frame) storeMessage(r record, m *message) (record, *Fault) {
 		return r.number(storedBytes).number(uint64(doc.Detect)).bytes(m.raw), nil
 	case fault != nil:
 		return r, fault
+	case m.output != nil: // the same, whether a translation was handed on as a tree or not
+		data, fault := f.appendSerialized(nil, m)
+		return r.number(storedBytes).number(uint64(doc.XML)).bytes(data), fault
 	case m.isText():
 		return r.number(storedText).number(uint64(doc.Detect)).bytes(tree.StringValue(0)), nil
 	case tree.Format != doc.CSV && m.isPlain(tree.Format):

@@ -226,17 +226,25 @@ func (t *translation) tree(f *frame, in translate.Input) (*message, error) {
 
 // serialize gives the bytes that a translation would have written for its tree.
 func (f *frame) serialize(m *message) ([]byte, *Fault) {
+	data, fault := f.appendSerialized(f.room(), m)
+	if fault != nil {
+		return nil, fault
+	}
+	return f.adopt(data), nil
+}
+
+func (f *frame) appendSerialized(dst []byte, m *message) ([]byte, *Fault) {
 	if f.serializer == nil {
 		f.serializer = new(doc.Serializer)
 	}
 	f.serializer.Limit = f.limits.output
-	f.serializer.Reset(f.room(), m.output)
+	f.serializer.Reset(dst, m.output)
 	m.tree.Walk(0, f.serializer)
 	data, err := f.serializer.Finish()
 	if err != nil {
 		return nil, translationFault(err)
 	}
-	return f.adopt(data), nil
+	return data, nil
 }
 
 func (t *translation) input(f *frame) (in translate.Input, fault *Fault) {

@@ -9,9 +9,10 @@ import (
 // Mermaid draws the process before and after as a Mermaid flowchart.
 func (e *Explanation) Mermaid() string {
 	var c chart
-	c.WriteString("flowchart TD\n")
+	c.WriteString("flowchart TD\n  subgraph both [\" \"]\n  direction LR\n")
 	c.tree("before", &e.Before)
 	c.tree("after", &e.After)
+	c.WriteString("  before ~~~ after\n  end\n") // an unseen link keeps them in this order
 	return c.String()
 }
 
@@ -27,7 +28,7 @@ type arrow struct {
 }
 
 func (c *chart) tree(name string, t *Tree) {
-	fmt.Fprintf(c, "  subgraph %s\n", name)
+	fmt.Fprintf(c, "  subgraph %s\n    direction TB\n", name)
 	var total []string
 	if t.Cost != nil {
 		total = append(total, t.Cost.String())

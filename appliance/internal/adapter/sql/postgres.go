@@ -16,7 +16,6 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice/sluice/appliance/internal/adapter"
 	"github.com/sluice/sluice/appliance/internal/diag"
@@ -31,7 +30,7 @@ type database struct {
 	*adapter.Background
 	env     adapter.Env
 	timeout time.Duration
-	pool    *pgxpool.Pool
+	pool    *pool
 	health  adapter.Health
 }
 
@@ -41,11 +40,10 @@ func open(env adapter.Env, c *site.Connection) (adapter.Connection, error) {
 	if c.URL.Opaque != "" { // postgres:///name, the local socket
 		address = "postgres://" + c.URL.Opaque
 	}
-	pool, err := pgxpool.ParseConfig(address)
+	conn, err := pgconn.ParseConfig(address)
 	if err != nil {
 		return nil, diag.Errorf(c.Node.PosOf("url"), "the URL of %q: %s", c.Name, env.Site.Redact(err.Error()))
 	}
-	conn := pool.ConnConfig
 	if config.TLS != (adapter.TLS{}) {
 		if conn.TLSConfig, err = config.TLS.Config(env.Site, c); err != nil {
 			return nil, err
@@ -60,12 +58,10 @@ func open(env adapter.Env, c *site.Connection) (adapter.Connection, error) {
 	conn.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
 		return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, DeadlineDelay: time.Second}
 	}
-	pool.MaxConns = int32(config.MaxConnections)
-	db := &database{env: env, timeout: config.Timeout}
+	db := &database{env: env, timeout: config.Timeout, pool: newPool(conn, config.MaxConnections)}
 	db.health.Log, db.health.What = env.Log, "the database"
 	db.Background = adapter.NewBackground(&db.health, db.deliver)
-	db.pool, err = pgxpool.NewWithConfig(context.Background(), pool)
-	return db, err
+	return db, nil
 }
 
 func (db *database) Sender() adapter.Sender { return db }
@@ -74,7 +70,7 @@ func (db *database) Invoker() adapter.Invoker { return db }
 
 func (db *database) Close() error {
 	db.Stop()
-	db.pool.Close()
+	db.pool.close()
 	return nil
 }
 
@@ -200,12 +196,12 @@ func (db *database) Invoke(ctx context.Context, s *plan.Send) (plan.Response, er
 func (db *database) with(ctx context.Context, timeout time.Duration, use func(context.Context, *pgconn.PgConn) error) error {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	conn, err := db.pool.Acquire(limited)
+	conn, err := db.pool.acquire(limited)
 	if err != nil {
 		return errors.New(strings.Join(strings.Fields(adapter.Explain(err).Error()), " "))
 	}
-	defer conn.Release()
-	err = use(limited, conn.Conn().PgConn())
+	defer db.pool.release(conn)
+	err = use(limited, conn.PgConn)
 	if err != nil && limited.Err() != nil && ctx.Err() == nil {
 		return plan.Faultf(plan.Timeout, "the database did not finish within %s", timeout)
 	}

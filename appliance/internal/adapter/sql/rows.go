@@ -7,9 +7,16 @@ import (
 	"encoding/json"
 
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/sluice/sluice/appliance/internal/adapter"
+)
+
+// PostgreSQL's numbers for its built-in types, which never change.
+const (
+	oidBool, oidInt8, oidInt2, oidInt4 = 16, 20, 21, 23
+	oidFloat4, oidFloat8, oidNumeric   = 700, 701, 1700
+	oidJSON, oidJSONB                  = 114, 3802
+	oidTimestamp, oidTimestamptz       = 1114, 1184
 )
 
 // appendRow writes a row, in the server's text, as a JSON object. Numbers keep
@@ -30,18 +37,18 @@ func appendValue(dst []byte, oid uint32, value []byte) []byte {
 		return append(dst, "null"...)
 	}
 	switch oid {
-	case pgtype.BoolOID:
+	case oidBool:
 		if string(value) == "t" {
 			return append(dst, "true"...)
 		}
 		return append(dst, "false"...)
-	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID, pgtype.JSONOID, pgtype.JSONBOID:
+	case oidInt2, oidInt4, oidInt8, oidFloat4, oidFloat8, oidNumeric, oidJSON, oidJSONB:
 		if json.Valid(value) { // NaN and Infinity are not
 			return append(dst, value...)
 		}
-	case pgtype.TimestampOID, pgtype.TimestamptzOID:
+	case oidTimestamp, oidTimestamptz:
 		value = bytes.Replace(value, []byte(" "), []byte("T"), 1)
-		if n := len(value); oid == pgtype.TimestamptzOID && n > 3 && (value[n-3] == '+' || value[n-3] == '-') {
+		if n := len(value); oid == oidTimestamptz && n > 3 && (value[n-3] == '+' || value[n-3] == '-') {
 			value = append(value, ":00"...)
 		}
 	}

@@ -52,10 +52,10 @@ func TestAgainstPostgreSQL(t *testing.T) {
 	server := testserver.StartPostgres(t)
 	for name, test := range map[string]func(fixture){
 		"types": types, "hostile values": hostileValues, "transaction": oneTransaction, "limits": limits,
-		"outage": outage, "polling": polling, "late commit": lateCommit, "faulty polling": faultyPolling,
+		"outage": outage, "polling": polling, "late commit": lateCommit, "faulty polling": faultyPolling, "pooling": pooling,
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := fixture{at.Open(t, Kind(), t.TempDir(), "{url: '"+server.URL+"&timezone=UTC'}", "limits: {size: 1MiB}"), t, server}
+			f := fixture{at.Open(t, Kind(), t.TempDir(), "{url: '"+server.URL+"&timezone=UTC&pool_min_conns=1'}", "limits: {size: 1MiB}"), t, server}
 			f.query("drop table if exists t")
 			f.query("create table t (id int primary key, v text, sent bool default false)")
 			test(f)
@@ -96,6 +96,20 @@ func limits(f fixture) {
 	at.Rejected(f.t, err, "limits.size")
 	_, err = f.Ask(at.Send("", "", "sql", "select pg_sleep(600)", "timeout", "1s"))
 	at.Equal(f.t, fmt.Sprint(err), "timeout: the database did not finish within 1s")
+}
+
+func pooling(f fixture) {
+	const who = "select pg_backend_pid()"
+	first := f.query(who)
+	at.Equal(f.t, f.query(who), first)
+	db, _ := f.Sender().(*database)
+	conn, err := db.pool.acquire(f.t.Context())
+	at.Must(f.t, err)
+	at.Must(f.t, conn.Exec(f.t.Context(), "begin").Close()) // whatever ran next on it would never be committed
+	db.pool.release(conn)
+	if f.query(who) == first {
+		f.t.Error("a connection was used again inside a transaction")
+	}
 }
 
 func outage(f fixture) {

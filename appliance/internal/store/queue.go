@@ -9,8 +9,9 @@ import (
 )
 
 // readAhead bounds the bytes that a queue holds in memory for its reader,
-// though it always holds at least one record.
-const readAhead = 256 << 10
+// though it always holds at least one record. A wide window takes larger commits
+// straight from memory: handOver for each record of it, up to waitingLimit.
+const readAhead, handOver = 256 << 10, 4 << 10
 
 // Receipt is what it takes to complete a record.
 type Receipt struct {
@@ -152,8 +153,9 @@ func (q *Queue) publish(c *queueChange) (notify func()) {
 	}
 	q.state = c.next
 	if q.notify != nil {
+		limit := max(readAhead, min(q.window, waitingLimit/handOver)*handOver)
 		for _, r := range c.appended {
-			if r.Seq != q.cursor+1 || q.aheadBytes >= readAhead {
+			if r.Seq != q.cursor+1 || q.aheadBytes >= limit {
 				break
 			}
 			q.hold(r)

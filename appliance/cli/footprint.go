@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 	"time"
 )
 
@@ -40,7 +41,17 @@ func keepHeadroom(ctx context.Context, before int) {
 
 // keepSmall gives memory back to the system once the appliance is ready, and in
 // the first quiet after each burst. Left alone, Go would hold on to it for minutes.
-func keepSmall(ctx context.Context, ready <-chan struct{}) {
+func keepSmall(ready <-chan struct{}) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var worker sync.WaitGroup
+	worker.Go(func() { shrinkWhenQuiet(ctx, ready) })
+	return func() {
+		cancel()
+		worker.Wait()
+	}
+}
+
+func shrinkWhenQuiet(ctx context.Context, ready <-chan struct{}) {
 	select {
 	case <-ready:
 	case <-ctx.Done():

@@ -34,6 +34,7 @@ func startAppliance(ctx context.Context, s *site.Site, log zerolog.Logger) (*app
 	if err := a.startServices(ctx, log); err != nil {
 		return nil, errors.Join(err, a.Stop())
 	}
+	a.stops = append(a.stops, keepSmall(n.Ready()))
 	return a, nil
 }
 

@@ -13,7 +13,7 @@ type chartRow struct {
 
 // chart draws a group of bars for each row, to the scale of the row's first time.
 func chart(versions []version, rows []chartRow) []byte {
-	const width, top, left, longest, bar, gap = 640, 44, 140, 360, 20, 18
+	const width, top, left, longest, bar, gap = 640, 44, 160, 350, 20, 18
 	group := len(versions)*bar + gap
 	height := top + len(rows)*group
 	svg := fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" width="%[1]d" font-family="sans-serif" font-size="13" fill="#222">

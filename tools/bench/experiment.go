@@ -26,7 +26,7 @@ type version struct{ name, process, level string }
 func orderVersions() []version {
 	return []version{
 		{"none", "careless", "none"}, {"rules", "careless", "rules"}, {"workload", "careless", "workload"},
-		{"full", "careless", "full"}, {"by hand", "tuned", "none"},
+		{"full", "careless", "full"}, {"by hand", "tuned", "none"}, {"fused by hand", "fused", "none"},
 	}
 }
 
@@ -61,7 +61,7 @@ func (b *bench) carelessOrders() error {
 		fmt.Printf(" %17s", v.name)
 	}
 	var rows []chartRow
-	twice, near := true, true
+	twice, near, nearFused := true, true, true
 	for _, size := range []struct{ kB, inputs int }{{7, 1000}, {70, 120}, {700, 20}} {
 		inputs, err := b.writeOrders(size.kB)
 		if err != nil {
@@ -80,8 +80,10 @@ func (b *bench) carelessOrders() error {
 		}
 		rows = append(rows, chartRow{fmt.Sprint(size.kB, " KB"), times})
 		twice, near = twice && times[0] >= 2*times[3], near && ratio(times[3], times[4]) <= 1.1
+		nearFused = nearFused && ratio(times[3], times[5]) <= 1.1
 	}
-	fmt.Printf("\n  %s\n  %s\n", b.verdict("full at 2× none", twice), b.verdict("full within 10% of the version tuned by hand", near))
+	fmt.Printf("\n  %s\n  %s\n  %s\n", b.verdict("full at 2× none", twice), b.verdict("full within 10% of the process tuned by hand", near),
+		b.verdict("full within 10% of that with stylesheets fused by hand", nearFused))
 	if b.chart == "" {
 		return nil
 	}

@@ -13,6 +13,9 @@ steps:
         steps:
           - signal: stock-transfer
           - send: {to: plant, topic: refused}             # never reached
+      - when: count(//E1EDP01) > 999 and count(//E1EDP01) < 100
+        steps:                                            # it can never hold
+          - signal: too-long
       - when: /ORDERS05/IDOC/E1EDK01/BSART = 'FO'
         steps:
           - {translate: idoc-to-crm.xsl, trusted: true}

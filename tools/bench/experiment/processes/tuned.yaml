@@ -1,5 +1,5 @@
-# The careless process, tuned by hand. Beyond dropping its anomalies, it writes
-# the tables straight from the CRM's order, with no TPC-H document in between.
+# The careless process, tuned by hand: no anomaly, no fork, and a mapping to TPC-H
+# that makes only what is loaded.
 receive: {from: plant, topic: idoc-tuned}
 steps:
   - validate: orders05.xsd
@@ -23,9 +23,10 @@ steps:
           - signal: stock-transfer
       - otherwise:
           - signal: unknown-order-type
-  - {translate: xslt/crm-to-orders-table.xsl, as: head}
+  - {translate: xslt/crm-to-loaded.xsl, as: tpch}
+  - {translate: xslt/orders-table.xsl, in: tpch, as: head}
   - {send: {to: warehouse, name: "orders-{/order/@id}.tbl"}, in: head}
-  - {translate: xslt/crm-to-lineitem-table.xsl, as: items}
+  - {translate: xslt/lineitem-table.xsl, in: tpch, as: items}
   - {send: {to: warehouse, name: "lineitem-{/order/@id}.tbl"}, in: items}
   - send: {to: crm, topic: orders}
   - assign:

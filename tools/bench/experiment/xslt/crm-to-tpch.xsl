@@ -1,9 +1,23 @@
-<!-- Maps the CRM's order to the columns of TPC-H's ORDERS and LINEITEM. -->
+<!-- Maps the CRM's order to TPC-H's tables, of which only ORDERS and LINEITEM are loaded. -->
 <xsl:stylesheet version="1.0" xmlns:xsl="http://www.w3.org/1999/XSL/Transform">
   <xsl:output omit-xml-declaration="yes" encoding="UTF-8"/>
   <xsl:template match="/order">
     <xsl:variable name="order" select="string(@id)"/>
     <tpch>
+      <xsl:for-each select="party">
+        <customer>
+          <c_name><xsl:value-of select="name"/></c_name>
+          <c_address><xsl:value-of select="concat(city, ', ', country)"/></c_address>
+          <c_mktsegment><xsl:value-of select="../segment"/></c_mktsegment>
+        </customer>
+      </xsl:for-each>
+      <xsl:for-each select="lines/line">
+        <part>
+          <p_partkey><xsl:value-of select="sku"/></p_partkey>
+          <p_name><xsl:value-of select="text"/></p_name>
+          <p_retailprice><xsl:value-of select="format-number(amount div qty, '0.00')"/></p_retailprice>
+        </part>
+      </xsl:for-each>
       <orders>
         <o_orderkey><xsl:value-of select="@id"/></o_orderkey>
         <o_custkey><xsl:value-of select="customer"/></o_custkey>

@@ -35,6 +35,21 @@ func TestInChromium(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) { c.test(start(t, c.config).openTab(browser)) })
 	}
+	t.Run("a cluster's nodes are shown", func(t *testing.T) {
+		nodes := startCluster(t)
+		b := nodes[0].openTab(browser)
+		b.visit("Cluster")
+		b.see(".tile", "Nodes up3 of 3")
+		b.see("td.name", "gw-1 this one")
+		if *pictures != "" {
+			b.shoot(*pictures+"/wide-cluster.png", chromedp.CaptureScreenshot())
+		}
+		if values := parse(t, b.request("GET", b.URL+"/metrics", "").body); values["sluice_node_up gw-3"] != 1 || values["sluice_cluster_quorum"] != 1 {
+			t.Errorf("the metrics are %v", values)
+		}
+		nodes[2].stop()
+		b.see(".tile", "Nodes up2 of ")
+	})
 }
 
 func editRules(b *tab) {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/sluice/sluice/appliance/internal/bundle"
 	"github.com/sluice/sluice/appliance/internal/bundle/keeper"
+	"github.com/sluice/sluice/appliance/internal/cluster"
 	"github.com/sluice/sluice/appliance/internal/node"
 	"github.com/sluice/sluice/appliance/internal/site"
 	"github.com/sluice/sluice/appliance/internal/testserver"
@@ -34,6 +36,7 @@ type rig struct {
 	*testing.T
 	*Console
 	keeper *keeper.Keeper
+	stop   func()
 	shop   string
 	log    testserver.Log
 	// erpDown and crmRefuses make those receivers answer 503 and 400.
@@ -47,44 +50,65 @@ func load(t *testing.T, dir, config string) (*site.Site, *site.Decoder) {
 		t.Fatal(err)
 	}
 	options, d := node.SiteOptions(), new(site.Decoder)
-	options.Sections = append(options.Sections, Section)
+	options.Sections = append(options.Sections, Section, cluster.Section)
 	return site.Load(d, dir, options), d
 }
 
 // start runs the site with more lines at the end of its connections.
 func start(t *testing.T, more string) *rig {
+	r := launch(t, "gw-hamburg-01", more)
+	testserver.Next(t, r.node.Ready())
+	return r
+}
+
+// startCluster runs the site on three nodes.
+func startCluster(t *testing.T) (nodes []*rig) {
+	peers := []string{testserver.FreeAddr(t), testserver.FreeAddr(t), testserver.FreeAddr(t)}
+	for i, own := range peers {
+		section := fmt.Sprintf("\ncluster: {name: hamburg, listen: %q, peers: ['%s']}", own, strings.Join(peers, "', '"))
+		nodes = append(nodes, launch(t, fmt.Sprint("gw-", i+1), anyPort+section))
+	}
+	for _, r := range nodes {
+		testserver.Next(t, r.node.Ready())
+	}
+	return nodes
+}
+
+func launch(t *testing.T, device, more string) *rig {
 	r, dir := &rig{T: t, shop: testserver.FreeAddr(t)}, t.TempDir()
 	receivers := httptest.NewServer(http.HandlerFunc(r.receive))
 	t.Cleanup(receivers.Close)
 	r.must(os.CopyFS(dir, os.DirFS("testdata/site")))
 	s, d := load(t, dir, fmt.Sprintf(`
-device: gw-hamburg-01
+device: %s
 threads: 2
 drain: 1s
 store: {quota: 2GiB}
 optimizer: {analysis_interval: 1s}
 connections:
   shop: {url: "listen://%s"}
-  crm: {url: "%s/crm", party: sales}
-  erp: {url: "%[2]s/erp"}
-  historian: {url: "%[2]s/historian"}
-%s
-`, r.shop, receivers.URL, more))
+  crm: {url: "%[3]s/crm", party: sales}
+  erp: {url: "%[3]s/erp"}
+  historian: {url: "%[3]s/historian"}
+%[4]s
+`, device, r.shop, receivers.URL, more))
 	r.must(d.Err())
 	log := zerolog.New(&r.log).Level(zerolog.InfoLevel)
-	n, err := node.Open(t.Context(), s, log)
+	n, err := cluster.Open(t.Context(), s, log)
 	r.must(err)
 	r.keeper, err = keeper.Start(t.Context(), n, log)
 	r.must(err)
 	r.Console = Start(n, log)
-	t.Cleanup(func() {
+	r.stop = sync.OnceFunc(func() {
 		r.Close()
 		r.keeper.Stop()
-		if r.must(n.Stop()); t.Failed() {
+		r.must(n.Stop())
+	})
+	t.Cleanup(func() {
+		if r.stop(); t.Failed() {
 			t.Log(r.log.String())
 		}
 	})
-	testserver.Next(t, n.Ready())
 	return r
 }
 

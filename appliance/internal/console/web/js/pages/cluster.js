@@ -5,7 +5,7 @@ import { amount, badge, card, column, figure, gauge, table, tile } from '../widg
 
 export default {
   title: 'Cluster',
-  about: 'The nodes, as this one sees them. The other pages show and steer the whole cluster.',
+  about: 'The nodes, as this one sees them. Messages, queues, rules and dead letters on the other pages are the whole cluster’s.',
   shown: status => status.cluster,
   view() {
     const { cluster } = app.status;

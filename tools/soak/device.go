@@ -58,6 +58,17 @@ func (s *soak) startAppliance(ctx context.Context) error {
 	return err
 }
 
+// warmUp is the number of pushes before the load, so that the device has as many
+// old bundles as it keeps. The first broken revision comes after them.
+const warmUp = 6
+
+func (s *soak) pushWarmUp(ctx context.Context) (err error) {
+	for revision := 1; revision <= warmUp && err == nil; revision++ {
+		err = s.push(ctx, revision)
+	}
+	return errors.Join(err, s.checkPush(ctx, warmUp))
+}
+
 // push sends a revision over MQTT. A broken one may be rolled back before the
 // command ends, and then that fails; checkPush knows which it was.
 func (s *soak) push(ctx context.Context, revision int) error {

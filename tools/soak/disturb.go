@@ -27,7 +27,7 @@ func (e *events) report() (err error) {
 // disturb goes through one cycle after another. A push and a rule change fall
 // into each outage, so that they meet a backlog.
 func (s *soak) disturb(ctx context.Context, likeliest *atomic.Int32) error {
-	s.events.swaps = map[time.Time]bool{}
+	s.events = events{swaps: map[time.Time]bool{}}
 	for turn := range int(s.duration / s.cycle()) {
 		for _, step := range []struct {
 			percent time.Duration
@@ -35,10 +35,10 @@ func (s *soak) disturb(ctx context.Context, likeliest *atomic.Int32) error {
 		}{
 			{5, func() error { s.receivers.setDown(turn, true); return nil }},
 			{10, func() error { return s.changeRules(ctx, turn) }},
-			{15, func() error { return s.push(ctx, turn+1) }},
+			{15, func() error { return s.push(ctx, warmUp+turn+1) }},
 			{30, func() error { return s.endOutage(ctx, turn) }},
 			{55, func() error { likeliest.Store((likeliest.Load() + paths/2 + 1) % paths); return nil }},
-			{90, func() error { return s.checkPush(ctx, turn+1) }},
+			{90, func() error { return s.checkPush(ctx, warmUp+turn+1) }},
 			{99, func() error { return s.countSwaps(ctx) }},
 		} {
 			err := s.sleepUntil(ctx, s.cycle()*time.Duration(turn)+s.cycle()*step.percent/100)

@@ -116,6 +116,9 @@ func (s *soak) exercise(ctx context.Context) error {
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	fmt.Printf("%s at %d messages a second; %d processes, %d topics, readings of %d B, orders of %d B; race detector: %v\n",
 		s.duration, s.rate, s.mix.processes, s.mix.topics, len(s.mix.body(reading, 0, 0)), len(s.mix.body(order, 0, 0)), race)
+	if err := s.pushWarmUp(ctx); err != nil {
+		return err
+	}
 	s.began = time.Now()
 	before := s.appliance.Usage()
 	if err := s.loadAndDisturb(ctx); err != nil {

@@ -100,7 +100,7 @@ func (m *mix) result(n int, e entry) string {
 }
 
 // broken reports whether a revision fails the messages of one process.
-func broken(revision int) bool { return revision%4 == 3 }
+func broken(revision int) bool { return revision > warmUp && (revision-warmUp)%4 == 3 }
 
 // files is one revision of the site. Each has another stylesheet and other
 // processes to compile, and gives the same results unless it is broken.

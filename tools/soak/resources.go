@@ -127,7 +127,7 @@ func judge(samples []sample, race bool) (err error) {
 
 // measureIdle leaves the appliance alone, once it has had the minute in which
 // an MQTT source saves what it last saw. The race detector's CPU time is not judged.
-func (s *soak) measureIdle(ctx context.Context, race bool) (err error) {
+func (s *soak) measureIdle(ctx context.Context, race bool) error {
 	const settling, mostCPU, mostBytesAMinute = 70 * time.Second, 0.01, 16 << 10
 	if err := sleep(ctx, settling); err != nil {
 		return err
@@ -138,7 +138,12 @@ func (s *soak) measureIdle(ctx context.Context, race bool) (err error) {
 	}
 	after := s.appliance.Usage()
 	cpu, written := (after.CPU-before.CPU).Seconds()/s.idle.Seconds(), after.Written-before.Written
-	fmt.Printf("\nidle for %s: %.3f%% of a core, %d bytes written, RSS %.1f MiB\n", s.idle, 100*cpu, written, mib(after.RSS))
+	metrics, err := s.console.metrics(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("\nidle for %s: %.3f%% of a core, %d bytes written; RSS %.1f MiB, %.0f goroutines, %.0f fds\n",
+		s.idle, 100*cpu, written, mib(after.RSS), metrics["go_goroutines"], metrics["process_open_fds"])
 	if before.CPU == 0 || before.Written == 0 {
 		return errors.New("this system does not tell CPU time or bytes written; if the temporary folder is in memory, set TMPDIR")
 	}

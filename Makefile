@@ -10,7 +10,7 @@ ARGS    ?=
 CASES   ?= $(wildcard ../shared/cases)
 DEMO    := firmware-config/demo
 
-.PHONY: console-picture build slim ops test lint reference demo bench bench-peers crashtest crashtest-short loadtest cross cross-test image dist test-image test-image-short test-firmware conformance clean
+.PHONY: console-picture build slim ops test lint reference demo bench bench-peers crashtest crashtest-short pushtest loadtest cross cross-test image dist test-image test-image-short test-firmware conformance clean
 
 build:
 	$(BUILD) -tags '$(TAGS)' -o bin/sluice ./cmd/sluice
@@ -62,6 +62,10 @@ crashtest: build
 
 crashtest-short: build
 	$(GO) run ./tools/crashtest -kills 20 -orders 3000 $(ARGS)
+
+# Pushes 50 bundles, good and bad, under load; needs mosquitto.
+pushtest: build
+	$(GO) run ./tools/pushtest $(ARGS)
 
 # The cost of a message, a backlog of a million, and the thread budget; needs mosquitto.
 loadtest: build

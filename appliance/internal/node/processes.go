@@ -41,16 +41,6 @@ func (n *Node) Load(ctx context.Context, files site.Folder, settings ...process.
 	return set, nil
 }
 
-// Reload activates the processes that the site's folder holds now. If they have
-// a fault, those that are running go on.
-func (n *Node) Reload(ctx context.Context) error {
-	set, err := n.Load(ctx, n.site.Files)
-	if err != nil {
-		return err
-	}
-	return n.Activate(set)
-}
-
 // Activate replaces all processes while traffic flows, and takes over the set.
 // Instances under way finish on their old plans. Sources are restarted only on
 // the connections where a receive entry has changed. A process that is gone

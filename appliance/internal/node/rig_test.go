@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -62,6 +63,15 @@ func (r *rig) run() {
 	r.must(err)
 	r.Node = n
 	testserver.Next(r.T, n.Ready())
+}
+
+// Reload activates the processes that the site's folder holds now.
+func (r *rig) Reload(ctx context.Context) error {
+	set, err := r.Load(ctx, r.site.Files)
+	if err != nil {
+		return err
+	}
+	return r.Activate(set)
 }
 
 func (r *rig) restart() {

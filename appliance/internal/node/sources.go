@@ -29,12 +29,12 @@ type running struct {
 	// broken is set once a source has given up, so that a reload starts it again.
 	broken atomic.Bool
 	// start is how the sources' last start went.
-	start atomic.Pointer[start]
+	start atomic.Pointer[launch]
 }
 
-// start counts the sources of a process that are not ready yet, and has the
+// launch counts the sources of a process that are not ready yet, and has the
 // error of one that never will be.
-type start struct {
+type launch struct {
 	unready atomic.Int32
 	failure atomic.Pointer[error]
 }
@@ -180,7 +180,7 @@ func (n *Node) startSources(first bool) (err error) {
 		ctx, stop := context.WithCancel(n.ctx)
 		r.subscribed, r.stop, stops = r.wanted, stop, append(stops, stop)
 		r.broken.Store(false)
-		began := new(start)
+		began := new(launch)
 		r.start.Store(began)
 		for _, s := range r.subscribed {
 			i := s.entry
@@ -200,8 +200,8 @@ func (n *Node) startSources(first bool) (err error) {
 	for i := 0; i < len(stops) && err != nil; i++ {
 		stops[i]()
 	}
-	for _, launch := range launches {
-		launch()
+	for _, run := range launches {
+		run()
 	}
 	if err == nil {
 		ready()

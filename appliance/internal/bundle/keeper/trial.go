@@ -59,11 +59,48 @@ func (now tallies) less(before tallies) tallies {
 	return since
 }
 
-// allowed is the share of faults that is no news after a usual tally: its own
-// share with two standard errors, and the tolerance.
-func allowed(usual tally, tolerance float64) float64 {
-	faults := float64(usual.faults())
-	return (faults+2*math.Sqrt(faults))/float64(max(1, usual.total())) + tolerance
+// yardstick is what the tallies of a trial are held against.
+type yardstick struct {
+	usual     tallies
+	tolerance float64
+	// overall is the usual share of faults in all processes together.
+	overall float64
+}
+
+func newYardstick(usual tallies, tolerance float64) yardstick {
+	var faults, total int64
+	for _, t := range usual {
+		faults, total = faults+t.faults(), total+t.total()
+	}
+	return yardstick{usual, tolerance, float64(faults) / float64(max(1, total))}
+}
+
+// allowed is the share of a process's faults that is no news: its usual one with
+// two standard errors, and the tolerance. Where it has had few messages, the
+// other processes tell more.
+func (y yardstick) allowed(process string) float64 {
+	const few = 100
+	faults, total := float64(y.usual[process].faults()), y.usual[process].total()
+	share := (faults + 2*math.Sqrt(faults)) / float64(max(1, total))
+	if total < few {
+		share = max(share, y.overall)
+	}
+	return share + y.tolerance
+}
+
+// surprise is the chance of a process's tally. Where faults are usual, one of
+// many processes is bound to be unlucky, so it is the chance for any of them.
+func (y yardstick) surprise(seen tallies, process string) float64 {
+	p, others := chance(seen[process], y.allowed(process)), 0.0
+	if p == 1 {
+		return p
+	}
+	for name, t := range seen {
+		if name != process && t.total() > 0 {
+			others++
+		}
+	}
+	return p * (1 + others*min(1, y.overall/y.tolerance))
 }
 
 // chance bounds how likely a tally is at a share of faults, by Chernoff's inequality.
@@ -82,7 +119,7 @@ func chance(t tally, share float64) float64 {
 
 // trial is the watch over new processes.
 type trial struct {
-	usual  tallies
+	yardstick
 	last   tallies
 	moved  map[string]time.Time // when each process's tally last changed
 	cancel context.CancelFunc
@@ -91,7 +128,7 @@ type trial struct {
 // watch begins the trial of the processes that have just been activated.
 func (k *Keeper) watch(usual tallies) {
 	ctx, cancel := context.WithCancel(k.ctx)
-	t := &trial{usual: usual, moved: map[string]time.Time{}, cancel: cancel}
+	t := &trial{yardstick: newYardstick(usual, float64(k.config.tolerance)/100), moved: map[string]time.Time{}, cancel: cancel}
 	k.trial = t
 	for name, now := range k.tally() {
 		if _, known := k.since[name]; !known { // its dead letters are from an earlier life
@@ -132,7 +169,7 @@ func (k *Keeper) judge(last bool) {
 		if last || seen[name].waiting > 0 && time.Since(t.moved[name]) > stuckAfter {
 			bar = chanceAtEnd
 		}
-		if usual := t.usual[name]; chance(seen[name], allowed(usual, float64(k.config.tolerance)/100)) < bar {
+		if usual := t.usual[name]; t.surprise(seen, name) < bar {
 			k.revert(fmt.Errorf("faults rose in the process %s: %d of %d messages failed, against %d of %d before%s",
 				name, seen[name].faults(), seen[name].total(), usual.faults(), usual.total(), k.example(name)))
 			return

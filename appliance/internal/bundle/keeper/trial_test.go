@@ -2,6 +2,7 @@ package keeper
 
 import (
 	"math/rand/v2"
+	"strconv"
 	"testing"
 )
 
@@ -23,7 +24,7 @@ func TestWhenFaultsHaveRisen(t *testing.T) {
 		{"serial keys wait", clean, tally{waiting: 3}, true, true},
 		{"dead letters were dropped", clean, tally{passed: 5, dead: -20}, false, false},
 	} {
-		p := chance(c.seen, allowed(c.usual, 0.01))
+		p := newYardstick(tallies{"p": c.usual}, 0.01).surprise(tallies{"p": c.seen}, "p")
 		if p < chanceEarly != c.early || p < chanceAtEnd != c.atEnd {
 			t.Errorf("%s: the chance is %g", c.name, p)
 		}
@@ -45,10 +46,10 @@ func TestASteadyShareOfFaultsPasses(t *testing.T) {
 		for range 500 {
 			draw(&usual)
 		}
-		p := 1.0
+		p, y := 1.0, newYardstick(tallies{"p": usual}, 0.01)
 		for n := 0; n < 2000 && p >= chanceEarly; n++ {
 			draw(&seen)
-			p = chance(seen, allowed(usual, 0.01))
+			p = chance(seen, y.allowed("p"))
 		}
 		if p < chanceAtEnd {
 			alarms++
@@ -56,5 +57,20 @@ func TestASteadyShareOfFaultsPasses(t *testing.T) {
 	}
 	if alarms > trials/100 {
 		t.Errorf("%d false alarms in %d trials", alarms, trials)
+	}
+}
+
+func TestOneOfManyQuietProcessesMayBeUnlucky(t *testing.T) {
+	usual, seen := tallies{}, tallies{}
+	for i := range 200 {
+		usual[strconv.Itoa(i)], seen[strconv.Itoa(i)] = tally{passed: 2}, tally{passed: 2}
+	}
+	seen["7"] = tally{failed: 1}
+	if p := newYardstick(usual, 0.01).surprise(seen, "7"); p >= chanceAtEnd {
+		t.Errorf("where nothing ever fails, a process that only fails has the chance %g", p)
+	}
+	usual["3"] = tally{failed: 8}
+	if p := newYardstick(usual, 0.01).surprise(seen, "7"); p < chanceAtEnd {
+		t.Errorf("where 2%% fail, one more fault has the chance %g", p)
 	}
 }

@@ -30,7 +30,7 @@ func (s *soak) disturb(ctx context.Context, likeliest *atomic.Int32) error {
 	s.events = events{swaps: map[time.Time]bool{}}
 	for turn := range int(s.duration / s.cycle()) {
 		for _, step := range []struct {
-			percent time.Duration
+			percent int
 			do      func() error
 		}{
 			{5, func() error { s.receivers.setDown(turn, true); return nil }},
@@ -41,7 +41,7 @@ func (s *soak) disturb(ctx context.Context, likeliest *atomic.Int32) error {
 			{90, func() error { return s.checkPush(ctx, warmUp+turn+1) }},
 			{99, func() error { return s.countSwaps(ctx) }},
 		} {
-			err := s.sleepUntil(ctx, s.cycle()*time.Duration(turn)+s.cycle()*step.percent/100)
+			err := s.sleepUntil(ctx, s.cycle()/100*time.Duration(100*turn+step.percent))
 			if err == nil {
 				err = step.do()
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -65,24 +66,31 @@ func (s *soak) publish(ctx context.Context, likeliest *atomic.Int32) error {
 }
 
 // collect enters what came out as files and dead letters, and clears both away.
-// What a broken bundle has failed is left, since the rollback must replay it.
 func (s *soak) collect(ctx context.Context) error {
-	list, err := call[struct{ Letters []struct{ ID string } }](ctx, s.console, "dead.list", fields{"fault": "poison"})
-	var ids []string
-	for _, letter := range list.Letters {
-		found, err := call[struct {
-			Body []byte `json:"body_base64"`
-		}](ctx, s.console, "dead.show", letter.ID)
-		if err != nil {
-			return err
-		}
-		s.ledger.settle(viaDead, string(found.Body))
-		ids = append(ids, letter.ID)
-	}
-	if len(ids) > 0 {
-		_, err = call[struct{}](ctx, s.console, "dead.drop", fields{"ids": ids})
+	err := s.collectPoison(ctx)
+	if err != nil && strings.Contains(err.Error(), "no dead letter") {
+		err = nil // a rollback is replaying it, and it will be back
 	}
 	return errors.Join(err, s.receivers.collectFiles())
+}
+
+// collectPoison leaves what a broken bundle has failed, since the rollback must replay that.
+func (s *soak) collectPoison(ctx context.Context) error {
+	type letter struct {
+		ID   string
+		Body []byte `json:"body_base64"`
+	}
+	list, err := call[struct{ Letters []letter }](ctx, s.console, "dead.list", fields{"fault": "poison"})
+	for _, l := range list.Letters {
+		if l, err = call[letter](ctx, s.console, "dead.show", l.ID); err == nil {
+			_, err = call[struct{}](ctx, s.console, "dead.drop", fields{"ids": []string{l.ID}})
+		}
+		if err != nil {
+			break
+		}
+		s.ledger.settle(viaDead, string(l.Body))
+	}
+	return err
 }
 
 // drain waits until every message has come out and the appliance holds none. It

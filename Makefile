@@ -10,7 +10,7 @@ ARGS    ?=
 CASES   ?= $(wildcard ../shared/cases)
 DEMO    := firmware-config/demo
 
-.PHONY: console-picture build slim ops test lint reference demo bench bench-peers crashtest crashtest-short pushtest loadtest cross cross-test image dist test-image test-image-short test-firmware conformance clean
+.PHONY: soak soak-race console-picture build slim ops test lint reference demo bench bench-peers crashtest crashtest-short pushtest loadtest cross cross-test image dist test-image test-image-short test-firmware conformance clean
 
 build:
 	$(BUILD) -tags '$(TAGS)' -o bin/sluice ./cmd/sluice
@@ -70,6 +70,15 @@ pushtest: build
 # The cost of a message, a backlog of a million, and the thread budget; needs mosquitto.
 loadtest: build
 	$(GO) run ./tools/loadtest $(ARGS)
+
+# An hour of mixed load with outages, pushes, rule changes and plan swaps; needs mosquitto.
+soak: build
+	$(GO) run ./tools/soak $(ARGS)
+
+# A shorter one under the race detector; needs a C compiler too.
+soak-race:
+	CGO_ENABLED=1 $(GO) build -race -o bin/sluice-race ./cmd/sluice
+	$(GO) run ./tools/soak -sluice bin/sluice-race -duration 3m -rate 50 $(ARGS)
 
 cross:
 	GOOS=linux GOARCH=amd64 $(BUILD) -tags '$(TAGS)' -o bin/sluice-linux-amd64 ./cmd/sluice

@@ -17,9 +17,9 @@ func (a *app) compileCommand() *cobra.Command {
 		Short:   "Compile a stylesheet to a wasm module",
 		Example: "  sluice compile xslt/idoc-to-crm.xsl -o idoc-to-crm.wasm",
 		Args:    arguments("FILE.xsl"),
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			file := args[0]
-			bin, err := xslt.Compile(filepath.ToSlash(filepath.Clean(file)), a.localFiles(file, limitsAround(file).Doc()))
+			bin, err := xslt.Compile(cmd.Context(), filepath.ToSlash(filepath.Clean(file)), a.localFiles(file, limitsAround(file).Doc()))
 			switch {
 			case err != nil:
 				return err

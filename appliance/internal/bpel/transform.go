@@ -1,6 +1,7 @@
 package bpel
 
 import (
+	"context"
 	"maps"
 	"path"
 	"slices"
@@ -62,7 +63,7 @@ func (t *translator) compiles(at element, file string) bool {
 		t.doomed(at, "xsltStylesheetNotFound", "there is no stylesheet %s", path.Base(file))
 		return false
 	}
-	if _, err := xslt.Compile(file, xslt.Files{Module: t.needs(files), Data: t.needs(files)}); err != nil {
+	if _, err := xslt.Compile(context.Background(), file, xslt.Files{Module: t.needs(files), Data: t.needs(files)}); err != nil {
 		t.doomed(at, "subLanguageExecutionFault", "the stylesheet is faulty (%v)", err)
 		return false
 	}

@@ -69,6 +69,9 @@ func (e *Engine) load(ctx context.Context, w *wasm.Module, hosts []*Host) (*Modu
 	if m.minMemory > e.limits.Memory {
 		return nil, e.limits.MemoryError()
 	}
+	if err := checkCode(w); err != nil {
+		return nil, err
+	}
 	if err := w.Meter(); err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package translate
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -22,12 +23,12 @@ const (
 
 // compile compiles a stylesheet, or takes its module from the cache. Trouble with
 // the cache only costs time.
-func compile(name string, main []byte, o Options) ([]byte, error) {
+func compile(ctx context.Context, name string, main []byte, o Options) ([]byte, error) {
 	file := cacheFile(name, main, o.CacheDir)
 	if bin, ok := cached(file, o); ok {
 		return bin, nil
 	}
-	bin, err := xslt.Compile(name, o.Files)
+	bin, err := xslt.Compile(ctx, name, o.Files)
 	if err == nil && file != "" && len(bin) > worthCaching {
 		store(file, bin)
 	}

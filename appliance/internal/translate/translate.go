@@ -56,7 +56,7 @@ func Open(ctx context.Context, name string, o Options) (*Translator, error) {
 		if strings.HasSuffix(name, ".wasm") {
 			return nil, fmt.Errorf("%s: this is no WebAssembly module", name)
 		}
-		if bin, err = compile(name, bin, o); err != nil {
+		if bin, err = compile(ctx, name, bin, o); err != nil {
 			return nil, err
 		}
 	}
@@ -65,7 +65,7 @@ func Open(ctx context.Context, name string, o Options) (*Translator, error) {
 
 // OpenSpecial loads the stylesheet in a file as it is compiled for one caller.
 func OpenSpecial(ctx context.Context, name string, o Options, special xslt.Special) (*Translator, error) {
-	bin, err := xslt.CompileSpecial(name, o.Files, special)
+	bin, err := xslt.CompileSpecial(ctx, name, o.Files, special)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/xpath/atom"
 	"github.com/sluice/sluice/appliance/internal/xpath/ir"
 )
@@ -172,9 +173,9 @@ func (p *parser) castTo(at int, to atom.Type, optional, test bool, e ir.Expr) ir
 		if p.env.Namespace != nil && !declared {
 			_, declared = p.env.Namespace(prefix)
 		}
-		if atom.IsNCName(name) {
+		if doc.IsNCName(name) {
 			e = literal(atom.NewQName(p.env.DefaultElementNS, "", name))
-		} else if prefixed && declared && atom.IsNCName(prefix) && atom.IsNCName(local) {
+		} else if prefixed && declared && doc.IsNCName(prefix) && doc.IsNCName(local) {
 			e = literal(atom.NewQName(p.namespace(prefix, at), prefix, local))
 		}
 	}

@@ -181,7 +181,7 @@ func (p *parser) kindArguments(kind doc.Kind) ir.NodeTest {
 	case kind == doc.Root && p.isKindTest() && strings.HasSuffix(p.tok.text, "element"):
 		element := p.kindTest()
 		test.Element = &element
-	case kind == doc.Instruction && (p.tok.kind == stringToken || p.tok.kind == nameToken && atom.IsNCName(p.tok.text)):
+	case kind == doc.Instruction && (p.tok.kind == stringToken || p.tok.kind == nameToken && doc.IsNCName(p.tok.text)):
 		test.Name.Local, test.HasURI, test.HasLocal = atom.Trim(p.advance().text), true, true
 	case kind == doc.Element || kind == doc.Attribute:
 		if test = p.nameTest(kind); p.accept(",") && !p.annotationFits(kind) {

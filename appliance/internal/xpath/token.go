@@ -4,6 +4,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/xpath/atom"
 )
 
@@ -65,7 +66,7 @@ func skipSpace(src string, at int) (next int, closed bool) {
 		case depth > 0 && strings.HasPrefix(rest, ":)"):
 			depth--
 			at++
-		case depth == 0 && (rest == "" || !atom.IsSpace(rest[0])):
+		case depth == 0 && (rest == "" || !doc.IsSpace(rest[0])):
 			return at, true
 		}
 	}

@@ -30,7 +30,7 @@ func newEngine(tb testing.TB, o sandbox.Options) *sandbox.Engine {
 
 func load(tb testing.TB, engine *sandbox.Engine, name string, files xslt.Files) (*xslt.Stylesheet, error) {
 	tb.Helper()
-	bin, err := xslt.Compile(name, files)
+	bin, err := xslt.Compile(tb.Context(), name, files)
 	if err != nil {
 		return nil, err
 	}

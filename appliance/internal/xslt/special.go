@@ -1,6 +1,7 @@
 package xslt
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -63,24 +64,25 @@ type Study struct {
 	WhyAll string
 }
 
-// Examine studies the stylesheet, or the compiled one, in the file name.
+// Examine studies the stylesheet, or the compiled one, in the file name. Its work
+// is bounded, and short.
 func Examine(name string, files Files, special Special) (*Study, error) {
-	_, _, found, err := specialize(name, files, special)
+	_, _, found, err := specialize(context.Background(), name, files, special)
 	return found, err
 }
 
 // CompileSpecial is Compile for one caller, and also takes a compiled stylesheet.
 // Its module is for this run of the program only: compiled again from the sources
 // that it carries, it would be the general one.
-func CompileSpecial(name string, files Files, special Special) ([]byte, error) {
-	main, s, _, err := specialize(name, files, special)
+func CompileSpecial(ctx context.Context, name string, files Files, special Special) ([]byte, error) {
+	main, s, _, err := specialize(ctx, name, files, special)
 	if err != nil {
 		return nil, err
 	}
-	return encode(main, s)
+	return encode(ctx, main, s)
 }
 
-func specialize(name string, files Files, special Special) (main string, s *sheet.Sheet, found *Study, err error) {
+func specialize(ctx context.Context, name string, files Files, special Special) (main string, s *sheet.Sheet, found *Study, err error) {
 	if name, files, err = sourcesOf(name, files); err != nil {
 		return "", nil, nil, err
 	}
@@ -92,7 +94,7 @@ func specialize(name string, files Files, special Special) (main string, s *shee
 		}
 		return data, err
 	}
-	if s, err = sheet.CheckWith(name, read, files.Data, special.Known); size > MostStudied {
+	if s, err = sheet.Check(ctx, name, read, files.Data, special.Known); size > MostStudied {
 		return "", nil, nil, errTooLarge
 	} else if err != nil {
 		return "", nil, nil, err

@@ -49,7 +49,7 @@ func (t trial) special(special xslt.Special) (found *xslt.Study, out []byte, pru
 	if err != nil {
 		t.Skip(err)
 	}
-	bin, err := xslt.CompileSpecial(t.name, t.files, special)
+	bin, err := xslt.CompileSpecial(t.Context(), t.name, t.files, special)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,7 +63,7 @@ func compareSpecial(test *testing.T, engine *sandbox.Engine, name string, files 
 	for name, v := range values {
 		t.params = append(t.params, xslt.Param{Name: name, Value: v})
 	}
-	bin, err := xslt.Compile(name, files)
+	bin, err := xslt.Compile(t.Context(), name, files)
 	if err != nil {
 		t.Skip(err)
 	}

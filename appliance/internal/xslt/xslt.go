@@ -42,7 +42,7 @@ const (
 
 // revision counts the changes to what compiled code means that the text of package
 // guest does not show: to the compiler, the manifest or the host's requests.
-const revision = 3
+const revision = 4
 
 // Layout identifies the private agreement between compiled code and its host.
 var Layout = sync.OnceValue(func() string {
@@ -78,17 +78,18 @@ type Files struct {
 	Limits doc.Limits
 }
 
-// Compile makes the module of the stylesheet in the file name.
-func Compile(name string, files Files) ([]byte, error) {
-	s, err := sheet.Check(name, files.Module, files.Data)
+// Compile makes the module of the stylesheet in the file name. It ends early once
+// ctx is done.
+func Compile(ctx context.Context, name string, files Files) ([]byte, error) {
+	s, err := sheet.Check(ctx, name, files.Module, files.Data, nil)
 	if err != nil {
 		return nil, err
 	}
-	return encode(name, s)
+	return encode(ctx, name, s)
 }
 
-func encode(name string, s *sheet.Sheet) ([]byte, error) {
-	module, manifest, err := emit.Compile(s)
+func encode(ctx context.Context, name string, s *sheet.Sheet) ([]byte, error) {
+	module, manifest, err := emit.Compile(ctx, s)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
@@ -164,7 +165,7 @@ func Load(ctx context.Context, engine *sandbox.Engine, name string, bin []byte, 
 		return nil, err
 	}
 	if h.Layout != Layout() {
-		if bin, err = Compile(h.Main, carried(sources)); err != nil {
+		if bin, err = Compile(ctx, h.Main, carried(sources)); err != nil {
 			return nil, err
 		}
 	}

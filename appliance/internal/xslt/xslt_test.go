@@ -101,7 +101,7 @@ func TestLargeTemplatesAreSplit(t *testing.T) {
 		fmt.Fprintf(&whens, `<xsl:when test="a/@n = '%d'"><xsl:value-of select="$v%d + $v0"/></xsl:when>`, i, i)
 	}
 	declarations := `<xsl:template match="/">` + body.String() + "<xsl:choose>" + whens.String() + "</xsl:choose></xsl:template>"
-	bin, err := xslt.Compile("s.xsl", inMemory(map[string]string{"s.xsl": stylesheet("1.0", declarations)}))
+	bin, err := xslt.Compile(t.Context(), "s.xsl", inMemory(map[string]string{"s.xsl": stylesheet("1.0", declarations)}))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -177,8 +177,8 @@ func TestAModuleOfAnotherLayoutIsCompiledAgain(t *testing.T) {
 }
 
 func TestCompilingIsReproducible(t *testing.T) {
-	first, _ := xslt.Compile(orderStylesheet, onDisk)
-	second, err := xslt.Compile(orderStylesheet, onDisk)
+	first, _ := xslt.Compile(t.Context(), orderStylesheet, onDisk)
+	second, err := xslt.Compile(t.Context(), orderStylesheet, onDisk)
 	if err != nil || !bytes.Equal(first, second) {
 		t.Errorf("two modules of one stylesheet differ (error %v)", err)
 	}

@@ -85,7 +85,7 @@ func base64Length(s string) (int, bool) {
 		switch c := s[i]; {
 		case c == '=':
 			padding++
-		case atom.IsSpace(c):
+		case doc.IsSpace(c):
 		case padding == 0 && ((c|0x20)-'a' < 26 || c-'0' < 10 || c == '+' || c == '/'):
 			count, last = count+1, c
 		default:

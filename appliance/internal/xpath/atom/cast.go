@@ -7,6 +7,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/sluice/sluice/appliance/internal/doc"
 )
 
 // Cast converts v as "cast as" does. Only a name without a prefix can become an xs:QName.
@@ -148,7 +150,7 @@ func Parse(text string, t Type) (Value, error) {
 		data, err := base64.StdEncoding.Strict().DecodeString(strings.ReplaceAll(Collapse(s), " ", ""))
 		v, ok = binary(data, t), err == nil
 	case t == QName:
-		v, ok = NewQName("", "", s), IsNCName(s)
+		v, ok = NewQName("", "", s), doc.IsNCName(s)
 	}
 	if !ok {
 		return Value{}, invalid(text, t)
@@ -180,7 +182,7 @@ func parseText(s string, t Type) (Value, bool) {
 		return Value{Type: t, Text: s}, true
 	case NormalizedString:
 		return Value{Type: t, Text: strings.Map(func(r rune) rune {
-			if r < ' ' && IsSpace(byte(r)) {
+			if r < ' ' && doc.IsSpace(byte(r)) {
 				return ' '
 			}
 			return r
@@ -192,11 +194,11 @@ func parseText(s string, t Type) (Value, bool) {
 	case t == Language:
 		ok = isLanguage(s)
 	case t == NMToken:
-		ok = s != "" && IsNCName("_"+strings.ReplaceAll(s, ":", "_"))
+		ok = s != "" && doc.IsNCName("_"+strings.ReplaceAll(s, ":", "_"))
 	case t == Name:
-		ok = IsNCName(strings.ReplaceAll(s, ":", "_"))
+		ok = doc.IsNCName(strings.ReplaceAll(s, ":", "_"))
 	case t.Is(NCName):
-		ok = IsNCName(s)
+		ok = doc.IsNCName(s)
 	}
 	return Value{Type: t, Text: s}, ok
 }

@@ -26,6 +26,3 @@ func NameLength(s string) int {
 	}
 	return len(s)
 }
-
-// IsNCName reports whether s is a name without a colon.
-func IsNCName(s string) bool { return s != "" && NameLength(s) == len(s) }

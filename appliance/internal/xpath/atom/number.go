@@ -5,20 +5,19 @@ import (
 	"strconv"
 	"strings"
 	"unsafe"
+
+	"github.com/sluice/sluice/appliance/internal/doc"
 )
 
 // powers holds the powers of ten that an int64 holds. A float64 holds each exactly.
 var powers = [...]int64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18}
 
-// IsSpace reports whether c is white space in XML.
-func IsSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\t' || c == '\r' }
-
 // Trim removes XML's white space from both ends of s.
 func Trim(s string) string {
-	for len(s) > 0 && IsSpace(s[0]) {
+	for len(s) > 0 && doc.IsSpace(s[0]) {
 		s = s[1:]
 	}
-	for len(s) > 0 && IsSpace(s[len(s)-1]) {
+	for len(s) > 0 && doc.IsSpace(s[len(s)-1]) {
 		s = s[:len(s)-1]
 	}
 	return s
@@ -29,7 +28,7 @@ func Collapse(s string) string {
 	s = Trim(s)
 	clean := true
 	for i := 0; i < len(s) && clean; i++ {
-		clean = !IsSpace(s[i]) || s[i] == ' ' && s[i+1] != ' '
+		clean = !doc.IsSpace(s[i]) || s[i] == ' ' && s[i+1] != ' '
 	}
 	if clean {
 		return s
@@ -37,9 +36,9 @@ func Collapse(s string) string {
 	var b strings.Builder
 	b.Grow(len(s))
 	for i := range len(s) {
-		if !IsSpace(s[i]) {
+		if !doc.IsSpace(s[i]) {
 			b.WriteByte(s[i])
-		} else if !IsSpace(s[i-1]) {
+		} else if !doc.IsSpace(s[i-1]) {
 			b.WriteByte(' ')
 		}
 	}

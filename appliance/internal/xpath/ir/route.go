@@ -41,8 +41,13 @@ func (n *NodeTest) NamesElement() bool {
 	return n.Kinds == KindsOf(doc.Element) && n.HasURI && n.HasLocal
 }
 
+// IsTest reports whether a predicate is never a number, and so is true or false.
+func IsTest(predicate Expr) bool {
+	t := predicate.Facts().Type
+	return t.OnlyNodes() || t.Atom <= atom.Boolean
+}
+
 // Counts reports whether a predicate may depend on the position of its item.
 func Counts(predicate Expr) bool {
-	facts := predicate.Facts()
-	return !facts.Type.IsSingle(atom.Boolean) || facts.Uses&(UsesPosition|UsesLast) != 0
+	return !IsTest(predicate) || predicate.Facts().Uses&(UsesPosition|UsesLast) != 0
 }

@@ -5,6 +5,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/xpath/atom"
 )
 
@@ -36,7 +37,7 @@ func splitQName(name string) (prefix, local string, err error) {
 	if !ok {
 		prefix, local = "", prefix
 	}
-	if !atom.IsNCName(local) || ok && !atom.IsNCName(prefix) {
+	if !doc.IsNCName(local) || ok && !doc.IsNCName(prefix) {
 		return "", "", atom.Errorf("FOCA0002", "%s is not a valid name", atom.Quote(name))
 	}
 	return prefix, local, nil

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/xpath/atom"
 )
 
@@ -175,7 +176,7 @@ func fromCodepoints(c *Context, a arguments) (values, error) {
 	var b strings.Builder
 	for _, v := range a[0] {
 		n := v.Int()
-		if n < 0 || n > utf8.MaxRune || n < ' ' && !atom.IsSpace(byte(n)) || !utf8.ValidRune(rune(n)) || n == 0xFFFE || n == 0xFFFF {
+		if n < 0 || n > utf8.MaxRune || n < ' ' && !doc.IsSpace(byte(n)) || !utf8.ValidRune(rune(n)) || n == 0xFFFE || n == 0xFFFF {
 			return nil, atom.Errorf("FOCH0001", "%d is not a character of XML", n)
 		}
 		b.WriteRune(rune(n))

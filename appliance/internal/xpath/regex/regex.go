@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/xpath/atom"
 )
 
@@ -63,7 +64,7 @@ func withoutSpace(pattern string) string {
 	depth, escaped := 0, false
 	for _, c := range []byte(pattern) {
 		switch {
-		case depth == 0 && atom.IsSpace(c):
+		case depth == 0 && doc.IsSpace(c):
 			continue
 		case escaped:
 		case c == '[':

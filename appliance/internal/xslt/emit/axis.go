@@ -154,7 +154,7 @@ func (g gen) siblingUnion(e *ir.Set) stream {
 			return e.Op == ir.Union && flatten(e.Left) && flatten(e.Right)
 		case *ir.Step:
 			steps = append(steps, e)
-			return e.Axis <= ir.Attribute && !slices.ContainsFunc(e.Predicates, countsItems)
+			return e.Axis <= ir.Attribute && !slices.ContainsFunc(e.Predicates, ir.Counts)
 		}
 		return false
 	}

@@ -8,6 +8,7 @@
 package emit
 
 import (
+	"context"
 	"encoding/binary"
 	"math"
 	"sync"
@@ -70,6 +71,7 @@ type module struct {
 	manifest Manifest
 	pool
 	recursion
+	budget
 
 	vars      map[*ir.Variable]value
 	globals   map[*sheet.Global]*global
@@ -92,12 +94,14 @@ type module struct {
 }
 
 // Compile makes the module of a stylesheet, and its manifest.
-func Compile(s *sheet.Sheet) (*wasm.Module, *Manifest, error) {
+func Compile(ctx context.Context, s *sheet.Sheet) (_ *wasm.Module, _ *Manifest, err error) {
+	defer catchRefusal(&err)
 	source, err := Helpers()
 	if err != nil {
 		return nil, nil, err
 	}
 	m := newModule(s, subgo.NewProgram(source))
+	m.ctx = ctx
 	g := gen{module: m}
 	root := m.source.Get()
 	start := asm.Seq(
@@ -198,6 +202,7 @@ func split(c *asm.Code) *asm.Code {
 
 func outline(c *asm.Code) *asm.Code {
 	if f, args, ok := asm.Outline(c); ok {
+		checkLive(len(args))
 		return f.Call(args...)
 	}
 	return c

@@ -15,17 +15,6 @@ func isNumber(e ir.Expr) bool {
 	return f == intForm || f == doubleForm
 }
 
-// isTest reports whether a predicate can never be a number.
-func isTest(predicate ir.Expr) bool {
-	t := typeOf(predicate)
-	return t.OnlyNodes() || t.Atom <= atom.Boolean
-}
-
-// countsItems reports whether a predicate depends on an item's position.
-func countsItems(predicate ir.Expr) bool {
-	return !isTest(predicate) || predicate.Facts().Uses&(ir.UsesPosition|ir.UsesLast) != 0
-}
-
 // isCall reports whether e is a call of the function, perhaps made a double.
 func isCall(e ir.Expr, name string) bool {
 	if c, ok := e.(*ir.Convert); ok && c.To == ir.ToNumber {
@@ -38,7 +27,7 @@ func isCall(e ir.Expr, name string) bool {
 // passes evaluates a predicate under the present focus.
 func (g gen) passes(predicate ir.Expr) *asm.Code {
 	switch {
-	case isTest(predicate):
+	case ir.IsTest(predicate):
 		return g.freeing(g.truth(predicate))
 	case isNumber(predicate):
 		return g.freeing(asm.EqF.Of(g.in(doubleForm, predicate), asm.ToFloat.Of(g.position)))
@@ -54,7 +43,7 @@ func (g gen) filter(s stream, t ir.Type, predicate ir.Expr) stream {
 		return g.over(value{asm.Seq(last.Set(asm.Int(0)), s(func(v value) *asm.Code { return last.Set(g.as(v, itemForm)) }), last.Get()), itemForm, t})
 	}
 	uses := predicate.Facts().Uses
-	if !isTest(predicate) {
+	if !ir.IsTest(predicate) {
 		uses |= ir.UsesPosition
 	}
 	return func(body func(value) *asm.Code) *asm.Code {

@@ -40,6 +40,7 @@ func (g gen) dispatch(mode *sheet.Mode) *asm.Code {
 			continue
 		}
 		// The better general rules come first, unless they are in the list already.
+		g.spend(len(general))
 		for _, better := range general {
 			if list := named[key]; sheet.LastTest(better.Expr).Kinds&test.Kinds != 0 && (list == nil || better.Rank > list[len(list)-1].Rank) {
 				named[key] = append(list, better)
@@ -55,6 +56,7 @@ func (g gen) dispatch(mode *sheet.Mode) *asm.Code {
 			if tests[r] == nil {
 				tests[r] = g.ruleTest(r, from.Get(), to.Get())
 			}
+			g.spend(tests[r].Size)
 			found = split(asm.If(tests[r], asm.Seq(g.unrivalled(mode, r), g.runRule(r), asm.Bool(true)), found))
 		}
 		return found

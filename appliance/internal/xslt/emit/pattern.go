@@ -43,7 +43,7 @@ func (g gen) selected(e ir.Expr, n *asm.Code, tested bool, origin func(*asm.Code
 	case *ir.Root:
 		return g.test(sheet.LastTest(e), n, ir.AnyKind)
 	case *ir.Step:
-		if e.Axis == ir.Child || !slices.ContainsFunc(e.Predicates, countsItems) {
+		if e.Axis == ir.Child || !slices.ContainsFunc(e.Predicates, ir.Counts) {
 			return g.selectedByStep(e, n, tested, origin)
 		}
 	case *sheet.Lookup:
@@ -100,7 +100,7 @@ func (g gen) holds(s *ir.Step, k int, n *asm.Code) *asm.Code {
 		return asm.Bool(true)
 	}
 	predicate, v := s.Predicates[k-1], nodeOf(n, sheet.StepTest(s).Kinds)
-	if !countsItems(predicate) {
+	if !ir.Counts(predicate) {
 		return asm.Both(g.holds(s, k-1, n), g.focusOn(v, nil, nil).leniently(predicate))
 	}
 	sibling := func(c *asm.Code) *asm.Code {

@@ -35,6 +35,7 @@ func constructs(e ir.Expr) bool {
 func (g gen) push(e ir.Expr) *asm.Code { return split(g.events(e)) }
 
 func (g gen) events(e ir.Expr) *asm.Code {
+	g.spend(1)
 	switch e := e.(type) {
 	case *sheet.At:
 		return asm.Seq(g.place(e.Pos), g.push(e.Body))

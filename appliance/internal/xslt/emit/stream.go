@@ -32,7 +32,7 @@ func (g gen) loop(e ir.Expr, ordered bool) stream {
 		return g.path(e, ordered)
 	case *ir.Filter:
 		if !indexes(e) {
-			return g.filter(g.stream(e.Base, ordered || countsItems(e.Predicate)), typeOf(e.Base), e.Predicate)
+			return g.filter(g.stream(e.Base, ordered || ir.Counts(e.Predicate)), typeOf(e.Base), e.Predicate)
 		}
 	case *ir.Set:
 		return g.siblingUnion(e)

@@ -12,6 +12,7 @@ import (
 
 // value compiles an expression to its value.
 func (g gen) value(e ir.Expr) value {
+	g.spend(1)
 	v := g.settle(g.compute(e), typeOf(e))
 	return v.with(split(v.code))
 }

@@ -67,7 +67,7 @@ func handlers(op string) func(*run, call) span {
 		"document-uri": (*run).documentURI, "id": (*run).id, "deep-equal": (*run).deepEqual,
 		"parse-xml": (*run).parseXML, "parse-xml-fragment": (*run).parseXML, "serialize": (*run).serialize,
 		"json-to-xml": (*run).jsonToXML, "xml-to-json": (*run).xmlToJSON,
-		"exsl:object-type": (*run).objectType, "str:tokenize": (*run).tokens, "str:split": (*run).tokens, "str:replace": (*run).replace,
+		"exsl:object-type": (*run).objectType, "str:tokenize": (*run).tokens, "str:split": (*run).tokens,
 	}[op]
 }
 

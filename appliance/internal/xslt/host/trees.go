@@ -1,7 +1,6 @@
 package host
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -155,29 +154,4 @@ func (r *run) tokens(c call) span {
 		elements = append(elements, n)
 	}
 	return r.putItems(elements...)
-}
-
-// replace is EXSLT's str:replace(), with replacements taken as text. At each place
-// the longest search string wins.
-func (r *run) replace(c call) span {
-	searches, replacements := r.atoms(c.arg(1)), r.atoms(c.arg(2))
-	var out bytes.Buffer
-	for s := c.text(0); s != ""; {
-		best, length := -1, 0
-		for i, search := range searches {
-			if text := search.String1(); len(text) > length && strings.HasPrefix(s, text) {
-				best, length = i, len(text)
-			}
-		}
-		switch {
-		case best < 0:
-			out.WriteByte(s[0])
-		case best < len(replacements):
-			out.WriteString(replacements[best].String1())
-		}
-		s = s[max(length, 1):]
-		r.in.Charge(8 * (1 + len(searches)))
-		r.checkHeld(out.Len())
-	}
-	return r.putString(out.String())
 }

@@ -11,32 +11,8 @@ import (
 
 // This file makes typed expressions of parts, and keeps their facts true.
 
-func nodeType(card ir.Card, kinds ir.Kinds) ir.Type {
-	single := card&ir.Many == 0
-	return ir.Type{Card: card, Kinds: kinds, Sorted: single, Peers: single}
-}
-
-func sortedNodes(kinds ir.Kinds) ir.Type { return ir.Type{Card: ir.Star, Kinds: kinds, Sorted: true} }
-
 func atoms(card ir.Card, t atom.Type) ir.Type {
 	return ir.Type{Card: card, Atom: t, Exact: t != atom.Any}
-}
-
-// itemOf is the type of each item of a sequence.
-func itemOf(t ir.Type) ir.Type {
-	if t.Kinds == 0 && t.Atom == atom.None {
-		return nodeType(ir.One, ir.AnyKind) // of an empty sequence, so never seen
-	}
-	t.Card = ir.One
-	t.Sorted = t.Atom == atom.None
-	t.Peers = t.Sorted
-	return t
-}
-
-// repeated is the type of any number of values of type t.
-func repeated(t ir.Type) ir.Type {
-	t.Card, t.Sorted, t.Peers = ir.Star, false, false
-	return t
 }
 
 func typeOf(e ir.Expr) ir.Type { return e.Facts().Type }
@@ -99,7 +75,7 @@ func sequence(items ...ir.Expr) ir.Expr {
 	if len(items) == 1 {
 		return items[0]
 	}
-	t := nodeType(ir.Zero, 0)
+	t := ir.Empty
 	for _, e := range items {
 		t = ir.Concat(t, typeOf(e))
 	}
@@ -125,7 +101,7 @@ func let(v *ir.Variable, value, body ir.Expr) ir.Expr {
 func forEach(items, body ir.Expr) ir.Expr {
 	t := typeOf(body)
 	if typeOf(items).Card != ir.One {
-		t = repeated(t)
+		t = ir.Repeat(ir.Star, t)
 	}
 	return &ir.Path{Info: using(facts(t, items), refocused(body)), Left: items, Right: body}
 }
@@ -159,14 +135,14 @@ func concat(parts ...ir.Expr) ir.Expr {
 }
 
 func textNode(value ir.Expr, raw bool) ir.Expr {
-	return &Text{Info: facts(nodeType(ir.One, ir.KindsOf(doc.Text)), value), Value: value, Raw: raw}
+	return &Text{Info: facts(ir.SingleNode(ir.KindsOf(doc.Text)), value), Value: value, Raw: raw}
 }
 
 func document(body ir.Expr) ir.Expr {
 	if s := asString(body, false); s != nil {
 		body = textNode(s, false)
 	}
-	return &Document{Info: facts(nodeType(ir.One, ir.KindsOf(doc.Root)), body), Body: body}
+	return &Document{Info: facts(ir.SingleNode(ir.KindsOf(doc.Root)), body), Body: body}
 }
 
 // content is the string that a body makes where no node can be made.
@@ -214,7 +190,7 @@ func host(r Request, t ir.Type, args ...ir.Expr) ir.Expr {
 
 // failure is an error that is raised only if it is reached.
 func failure(code, message string) ir.Expr {
-	return host(Request{Op: "fail", Text: code}, nodeType(ir.Zero, 0), text(message))
+	return host(Request{Op: "fail", Text: code}, ir.Empty, text(message))
 }
 
 func toBoolean(e ir.Expr) ir.Expr { return xpath.Convert(ir.ToBoolean, e) }

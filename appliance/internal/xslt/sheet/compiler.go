@@ -1,6 +1,8 @@
 package sheet
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"slices"
 
@@ -15,15 +17,16 @@ type Reader func(name string) ([]byte, error)
 
 type compiler struct {
 	*Sheet
+	ctx          context.Context
 	module, data Reader
 	errs         []error
 	known        *Known
 	constants    map[*ir.Variable]atom.Value
 
-	reading           []string
-	files, precedence int
-	visits, mapUses   int // each has a bound
-	declarations      []declaration
+	reading               []string
+	files, precedence     int
+	visits, mapUses, size int // each has a bound
+	declarations          []declaration
 
 	globals   map[ir.QName]*global
 	templates map[ir.QName]*namedTemplate
@@ -43,14 +46,10 @@ type compiler struct {
 // Check checks the stylesheet in the file name. module reads that and what it
 // imports, and data any other file that it names. The error joins one for each
 // declaration and instruction that is wrong.
-func Check(name string, module, data Reader) (*Sheet, error) {
-	return CheckWith(name, module, data, nil)
-}
-
-// CheckWith is Check for a caller whose parameters are known, unless that is nil.
-func CheckWith(name string, module, data Reader, known *Known) (*Sheet, error) {
+// known is nil unless it is checked for one caller.
+func Check(ctx context.Context, name string, module, data Reader, known *Known) (*Sheet, error) {
 	c := &compiler{
-		known: known, constants: map[*ir.Variable]atom.Value{},
+		ctx: ctx, known: known, constants: map[*ir.Variable]atom.Value{},
 		Sheet: &Sheet{
 			Globals: map[*ir.Variable]*Global{}, Sources: map[string][]byte{},
 			Static: Static{Formats: map[string]lib.DecimalFormat{}},
@@ -67,8 +66,8 @@ func CheckWith(name string, module, data Reader, known *Known) (*Sheet, error) {
 	}
 	c.guard(c.output)
 	c.guard(c.spaces)
-	if c.errs != nil {
-		return nil, errors.Join(c.errs...)
+	if err := c.err(); err != nil {
+		return nil, err
 	}
 	for _, body := range bodies {
 		if body != nil {
@@ -79,16 +78,22 @@ func CheckWith(name string, module, data Reader, known *Known) (*Sheet, error) {
 	if !c.asks {
 		c.errs = append(c.errs, c.missing...)
 	}
-	if c.errs != nil {
-		return nil, errors.Join(c.errs...)
+	if err := c.err(); err != nil {
+		return nil, err
 	}
 	c.rank()
 	return c.Sheet, nil
 }
 
+// err prefers being cancelled to the errors that half a check has found.
+func (c *compiler) err() error { return cmp.Or(c.ctx.Err(), errors.Join(c.errs...)) }
+
 // guard runs work, and records the error if an element fails.
 func (c *compiler) guard(work func()) {
 	const mostErrors = 20
+	if c.ctx.Err() != nil {
+		return
+	}
 	defer func() {
 		switch r := recover().(type) {
 		case nil:

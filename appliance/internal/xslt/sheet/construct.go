@@ -51,11 +51,11 @@ func (s scope) simpleContent(e *element) ir.Expr {
 }
 
 func makeElement(name Name, body ir.Expr) ir.Expr {
-	return &Element{Info: facts(nodeType(ir.One, ir.KindsOf(doc.Element)), name.Text, name.URI, body), Name: name, Body: body}
+	return &Element{Info: facts(ir.SingleNode(ir.KindsOf(doc.Element)), name.Text, name.URI, body), Name: name, Body: body}
 }
 
 func makeLeaf(kind doc.Kind, name Name, value ir.Expr) ir.Expr {
-	return &Leaf{Info: facts(nodeType(ir.One, ir.KindsOf(kind)), name.Text, name.URI, value), Kind: kind, Name: name, Value: value}
+	return &Leaf{Info: facts(ir.SingleNode(ir.KindsOf(kind)), name.Text, name.URI, value), Kind: kind, Name: name, Value: value}
 }
 
 func (s scope) aliased(n doc.Name) doc.Name {
@@ -235,6 +235,6 @@ func (s scope) message(e *element) ir.Expr {
 	if !e.version1() {
 		said = content(body, text(" ")) // which takes attributes too, as a document does not
 	}
-	return host(Request{Op: "message", Scope: e.scope}, nodeType(ir.Zero, 0),
+	return host(Request{Op: "message", Scope: e.scope}, ir.Empty,
 		said, s.templateOr(e, "terminate", "no"), s.templateOr(e, "error-code", ""))
 }

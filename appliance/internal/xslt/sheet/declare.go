@@ -156,7 +156,7 @@ func (c *compiler) usedSets(e *element) (sets []*attributeSet) {
 func (c *compiler) useSets(e *element) ir.Expr {
 	var calls []ir.Expr
 	for _, set := range c.usedSets(e) {
-		calls = append(calls, &Call{Info: ir.Info{Type: nodeType(ir.Star, ir.AnyKind), Uses: anything}, Template: &set.Template})
+		calls = append(calls, &Call{Info: ir.Info{Type: ir.Repeat(ir.Star, anyNode), Uses: anything}, Template: &set.Template})
 	}
 	return sequence(calls...)
 }

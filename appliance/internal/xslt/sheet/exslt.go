@@ -18,7 +18,7 @@ func extensionFunction(name string) (builtin, bool) {
 			return s.expand(definition, args...)
 		}}, true
 	}
-	tokens := sortedNodes(ir.KindsOf(doc.Element))
+	tokens := ir.NodeSet(ir.KindsOf(doc.Element))
 	switch name {
 	case "exsl:node-set", "xalan:nodeset":
 		return builtin{1, 1, nodeSet}, true
@@ -51,7 +51,8 @@ func extensionFunction(name string) (builtin, bool) {
 		}}, true
 	case "str:replace":
 		return builtin{3, 3, func(s *site, args []ir.Expr) ir.Expr {
-			return textNode(hosted(name, ir.Single(atom.String))(s, []ir.Expr{toString(args[0]), args[1], args[2]}), false)
+			args = []ir.Expr{toString(args[0]), toAtoms(args[1]), toAtoms(args[2])}
+			return textNode(&ir.Call{Info: facts(ir.Single(atom.String), args...), Name: name, Args: args}, false)
 		}}, true
 	}
 	return builtin{}, false
@@ -97,7 +98,7 @@ func objectType(_ *site, args []ir.Expr) ir.Expr {
 
 func distinctNodes(_ *site, args []ir.Expr) ir.Expr {
 	nodes := toNodes(args[0])
-	each := contextItem(itemOf(typeOf(nodes)))
+	each := contextItem(typeOf(nodes).Item())
 	t := typeOf(nodes)
 	t.Card = ir.Star
 	return &Group{Info: facts(t, nodes), Select: nodes, By: toString(each), Body: each}

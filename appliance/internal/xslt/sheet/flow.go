@@ -75,7 +75,7 @@ func (s scope) sorted(items ir.Expr, sorts []*element) ir.Expr {
 		return items
 	}
 	keys, uses := s.sortKeys(sorts, s.over(items))
-	return &Sort{Info: using(facts(repeated(typeOf(items)), items), uses), Select: items, Keys: keys}
+	return &Sort{Info: using(facts(ir.Repeat(ir.Star, typeOf(items)), items), uses), Select: items, Keys: keys}
 }
 
 func (s scope) forEach(e *element) ir.Expr {
@@ -116,7 +116,7 @@ func (s scope) forEachGroup(e *element) ir.Expr {
 	var uses ir.Uses
 	g.Keys, uses = s.sortKeys(sorts, inner)
 	g.Body = inner.body(body)
-	g.Info = using(facts(repeated(typeOf(g.Body)), g.Select, g.Collation), uses|ir.UsesVariable|refocused(g.By, g.Adjacent, g.Body))
+	g.Info = using(facts(ir.Repeat(ir.Star, typeOf(g.Body)), g.Select, g.Collation), uses|ir.UsesVariable|refocused(g.By, g.Adjacent, g.Body))
 	return g
 }
 
@@ -136,7 +136,7 @@ func (s scope) analyzeString(e *element) ir.Expr {
 			child.misplaced("in xsl:analyze-string")
 		}
 	}
-	a.Info = using(facts(repeated(ir.Join(typeOf(a.Match), typeOf(a.NoMatch))), a.Parts), refocused(a.Match, a.NoMatch))
+	a.Info = using(facts(ir.Repeat(ir.Star, ir.Join(typeOf(a.Match), typeOf(a.NoMatch))), a.Parts), refocused(a.Match, a.NoMatch))
 	return a
 }
 

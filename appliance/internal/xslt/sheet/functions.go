@@ -115,7 +115,7 @@ func (s *site) register(r Register, t ir.Type) ir.Expr {
 }
 
 func xsltFunction(name string) (builtin, bool) {
-	optionalText, root := atoms(ir.Optional, atom.String), nodeType(ir.Optional, ir.KindsOf(doc.Root))
+	optionalText, root := atoms(ir.Optional, atom.String), rootType.WithCard(ir.Optional)
 	switch name {
 	case "current":
 		return builtin{0, 0, (*site).currentItem}, true
@@ -138,7 +138,7 @@ func xsltFunction(name string) (builtin, bool) {
 	case "function-available":
 		return builtin{1, 2, func(s *site, args []ir.Expr) ir.Expr { return s.ask(name, args) }}, true
 	case "document":
-		return builtin{1, 2, reader(name, sortedNodes(ir.KindsOf(doc.Root)))}, true
+		return builtin{1, 2, reader(name, ir.NodeSet(ir.KindsOf(doc.Root)))}, true
 	case "doc":
 		return builtin{1, 1, reader(name, root)}, true
 	case "document-uri":
@@ -214,7 +214,7 @@ func (s *site) key(args []ir.Expr) ir.Expr {
 		top = xpath.Coerce(args[2], oneNode, "argument 3 of key()", xpath.V2)
 	}
 	lookup := func(k *Key) ir.Expr {
-		info := using(facts(sortedNodes(ir.AnyKind), values, top), ir.UsesHost)
+		info := using(facts(ir.NodeSet(ir.AnyKind), values, top), ir.UsesHost)
 		return &Lookup{Info: info, Key: k, Values: xpath.Keyed(values, k.collation), Top: top, Below: len(args) == 3}
 	}
 	if written, ok := Fixed(args[0]); ok {
@@ -224,7 +224,7 @@ func (s *site) key(args []ir.Expr) ir.Expr {
 		return s.lacks(s.element, "XTDE1260", fmt.Sprintf("no key %q%s", written, suggest(written, s.keys)))
 	}
 	name := &ir.Variable{Type: ir.Single(atom.String)}
-	found := host(Request{Op: "fail", Text: "XTDE1260"}, nodeType(ir.Zero, 0), concat(text("no key "), ref(name)))
+	found := host(Request{Op: "fail", Text: "XTDE1260"}, ir.Empty, concat(text("no key "), ref(name)))
 	for _, n := range slices.SortedFunc(maps.Keys(s.keys), func(a, b ir.QName) int { return strings.Compare(Clark(a), Clark(b)) }) {
 		found = choice(equal(ref(name), text(Clark(n))), lookup(s.keys[n]), found)
 	}

@@ -63,7 +63,8 @@ func (c *compiler) readData(name string) ([]byte, error) { return c.read(name, c
 
 // topLevel returns the declarations of a file, which from names.
 func (c *compiler) topLevel(name string, from *element) []*element {
-	const mostFiles = 1000 // a file may be imported again and again, so a few can make very many
+	const mostBytes = 16 << 20 // with entities expanded, and each time that a file is imported
+	const mostFiles = 1000     // a file may be imported again and again, so a few can make very many
 	if slices.Contains(c.reading, name) {
 		from.fail("%s includes or imports itself", name)
 	}
@@ -79,6 +80,9 @@ func (c *compiler) topLevel(name string, from *element) []*element {
 		panic(&diag.Error{Err: err})
 	}
 	defer d.Release()
+	if c.size += len(d.Bytes); c.size > mostBytes {
+		panic(diag.Errorf(diag.Pos{File: name}, "with this file the stylesheet is larger than the limit of %d MiB", mostBytes>>20))
+	}
 	top := doc.ID(1)
 	for d.Nodes[top].Kind != doc.Element {
 		top = d.Nodes[top].End

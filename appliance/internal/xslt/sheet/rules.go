@@ -73,7 +73,7 @@ func (c *compiler) declareTemplate(d declaration) func() {
 	return func() {
 		if d.has("match") {
 			if kinds := c.addRules(d, t); !named && kinds != 0 {
-				t.Item = nodeType(ir.One, kinds)
+				t.Item = ir.SingleNode(kinds)
 			}
 		}
 		body := c.scope(t.Item).templateBody(d.children)

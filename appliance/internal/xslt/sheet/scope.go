@@ -13,9 +13,9 @@ import (
 )
 
 var (
-	rootType = nodeType(ir.One, ir.KindsOf(doc.Root))
-	anyNode  = nodeType(ir.One, ir.AnyKind)
-	anyItem  = itemOf(ir.Unknown)
+	rootType = ir.SingleNode(ir.KindsOf(doc.Root))
+	anyNode  = ir.SingleNode(ir.AnyKind)
+	anyItem  = ir.Unknown.Item()
 )
 
 // scope is what an instruction can see.
@@ -43,7 +43,7 @@ func (s scope) with(v *ir.Variable) scope {
 
 // over is the scope within a loop over items.
 func (s scope) over(items ir.Expr) scope {
-	s.item = itemOf(typeOf(items))
+	s.item = typeOf(items).Item()
 	return s
 }
 
@@ -97,7 +97,7 @@ type site struct {
 	focus ir.Type
 }
 
-func (s *site) context() ir.Expr { return contextItem(itemOf(s.focus)) }
+func (s *site) context() ir.Expr { return contextItem(s.focus.Item()) }
 
 func (s *site) env() *xpath.Env {
 	env := s.element.env()

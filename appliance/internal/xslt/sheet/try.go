@@ -18,7 +18,7 @@ func (s scope) try(e *element) ir.Expr {
 	}
 	attempt := *e
 	attempt.children = e.children[:first]
-	t := &Try{Body: s.valueOrBody(&attempt, "select"), Catch: host(Request{Op: "rethrow"}, nodeType(ir.Zero, 0))}
+	t := &Try{Body: s.valueOrBody(&attempt, "select"), Catch: host(Request{Op: "rethrow"}, ir.Empty)}
 	for _, c := range slices.Backward(e.children[first:]) {
 		if c.is("fallback") {
 			continue

@@ -20,7 +20,8 @@ func stylesheetFittings() []pass {
 }
 
 // foldParameters compiles a stylesheet with the parameters that are the same for
-// every message: literals, settings, and the defaults of those not passed.
+// every message: literals, settings, and the defaults of those not passed. Defaults
+// alone are worth a second module only if they settle a condition.
 func foldParameters(r *rewriter) {
 	for s := range r.translations {
 		if s.Skip {
@@ -34,7 +35,7 @@ func foldParameters(r *rewriter) {
 		switch found, err := r.studyAsCalled(s); {
 		case err != nil && len(s.Params) > 0:
 			r.decline(s.Pos, "fold the parameters into "+s.File, "%v", err)
-		case err == nil && len(found.Folded) > 0:
+		case err == nil && (found.Decided > 0 || slices.ContainsFunc(s.Params, func(p process.Param) bool { return slices.Contains(found.Folded, p.Name) })):
 			s.Folds = true
 			r.apply(s.Pos, fmt.Sprintf("fold $%s into %s", few(slices.Sorted(slices.Values(found.Folded)), ", $"), s.File),
 				"every message gets the same values; conditions that this settles: %d", found.Decided)

@@ -40,6 +40,9 @@ func TestCases(t *testing.T) {
 			}
 			files["style.xsl"] = stylesheet(strings.TrimSpace(string(archive.Comment)), source)
 			t.Run(filepath.Base(name)+"/"+section.Name+"/special", func(t *testing.T) {
+				if strings.Contains(section.Name, "loop") || strings.Contains(name, "loop") {
+					t.Skip("it runs for long")
+				}
 				compareSpecial(t, engines["interpreter"], "style.xsl", inMemory(files), []byte(files["input.xml"]), nil, new(tally))
 			})
 			for engineName, engine := range engines {

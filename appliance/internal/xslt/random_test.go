@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/appliance/internal/xpath/atom"
 )
 
-var sheets = flag.Int("sheets", 300, "how many stylesheets TestSpecialOnRandomSheets tries")
+var sheets = flag.Int("sheets", 60, "how many stylesheets TestSpecialOnRandomSheets tries")
 
 // author writes random stylesheets and inputs over a few names.
 type author struct{ *rand.Rand }

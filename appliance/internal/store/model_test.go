@@ -115,8 +115,9 @@ func (m *model) reopen() {
 
 func TestAgainstAModel(t *testing.T) {
 	for seed := range uint64(4) {
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			m := &model{T: t, rand: rand.New(rand.NewPCG(seed, 1)), opts: Options{Dir: t.TempDir()}, values: map[string][]byte{}}
+		onBothBackEnds(t, func(t *testing.T, o Options) {
+			t.Log("seed", seed)
+			m := &model{T: t, rand: rand.New(rand.NewPCG(seed, 1)), opts: o, values: map[string][]byte{}}
 			m.queues = [2]map[uint64][]byte{{}, {}}
 			m.reopen()
 			for range 500 {

@@ -11,8 +11,9 @@ import (
 )
 
 func TestQuotaPausesOnlyTheLargestBacklog(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := open(t, Options{Dir: t.TempDir(), Quota: 8 << 20})
+	onBothBackEnds(t, func(t *testing.T, o Options) {
+		o.Quota = 8 << 20
+		s := open(t, o)
 		defer s.Close()
 		large, small, idle := s.Account("large"), s.Account("small"), s.Account("idle")
 		backlog, second := s.Queue("large", large), s.Queue("small", small)
@@ -32,8 +33,9 @@ func TestQuotaPausesOnlyTheLargestBacklog(t *testing.T) {
 
 		admitted := make(chan error, 1)
 		go func() { admitted <- large.Admit(t.Context(), 1) }()
-		time.Sleep(time.Second)
-		if len(admitted) > 0 {
+		brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		defer cancel()
+		if large.Admit(brief, 1) == nil || len(admitted) > 0 {
 			t.Fatal("a source was admitted at the quota")
 		}
 		backlog.Attach(0, func() {})

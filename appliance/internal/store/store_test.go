@@ -16,7 +16,7 @@ import (
 
 func open(t testing.TB, o Options) *Store {
 	t.Helper()
-	s, err := Open(t.Context(), o)
+	s, err := Open(t.Context(), withBackend(o))
 	must(t, err)
 	return s
 }
@@ -64,8 +64,9 @@ func summary(records []Record) string {
 	return strings.Join(words, " ")
 }
 
-func TestWatermarkFlagsAWindowAndNoMore(t *testing.T) {
-	o := Options{Dir: t.TempDir()}
+func TestWatermarkFlagsAWindowAndNoMore(t *testing.T) { onBothBackEnds(t, watermarkFlagsAWindowAndNoMore) }
+
+func watermarkFlagsAWindowAndNoMore(t *testing.T, o Options) {
 	s := open(t, o)
 	q := s.Queue("q", s.Account("a"))
 	q.Attach(3, func() {})
@@ -330,8 +331,9 @@ func BenchmarkQueue(b *testing.B) {
 	}
 }
 
-func TestOnlyADeathWhileComputingCounts(t *testing.T) {
-	o := Options{Dir: t.TempDir()}
+func TestOnlyADeathWhileComputingCounts(t *testing.T) { onBothBackEnds(t, onlyADeathWhileComputingCounts) }
+
+func onlyADeathWhileComputingCounts(t *testing.T, o Options) {
 	s := open(t, o)
 	put(t, s.Queue("q", s.Account("a")), "x")
 	for want, computing := range []bool{true, true, false, false} {

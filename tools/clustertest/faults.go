@@ -179,36 +179,51 @@ func (t *trial) victim(name string, s status) *node {
 	return t.nodes[slices.IndexFunc(t.nodes, func(n *node) bool { return n.name == name })]
 }
 
-// inflict does one fault, and times how long the others take to deliver all
-// that was sent up to a second after it.
+// inflict does one fault, and ends it once the others have caught up.
 func (t *trial) inflict(ctx context.Context, name string) error {
 	kind, which, _ := strings.Cut(name, ":")
-	t.takers.Store(&t.nodes)
 	s, err := t.awaitWhole(ctx)
-	if err = errors.Join(err, sleep(ctx, time.Second)); err != nil {
+	if err != nil {
 		return err
 	}
 	n := t.victim(which, s)
 	// A file is the cluster's only once it is taken, so the victim's folder is emptied first.
 	t.takers.Store(new(slices.DeleteFunc(slices.Clone(t.nodes), func(other *node) bool { return other == n })))
-	if err := errors.Join(sleep(ctx, 2*step), t.awaitArrival(ctx, t.sent())); err != nil {
+	if _, err := t.catchUp(ctx); err != nil {
 		return err
 	}
-	t.mark(kind + " " + n.name)
-	began := time.Now()
-	if err := errors.Join(faultKinds()[kind].begin(t, ctx, n), sleep(ctx, time.Second)); err != nil {
+	what := kind + " " + n.name
+	t.mark(what)
+	if err := faultKinds()[kind].begin(t, ctx, n); err != nil {
 		return err
 	}
-	if err := t.awaitArrival(ctx, t.sent()); err != nil {
-		return fmt.Errorf("%s %s: %w", kind, n.name, err)
+	away, err := t.catchUp(ctx)
+	if t.mark("end of " + what); err == nil {
+		err = faultKinds()[kind].end(t, ctx, n)
 	}
-	took := time.Since(began)
-	fmt.Printf("%s %s: work resumed within %.1f s\n", kind, n.name, took.Seconds())
-	if took > resumeLimit {
-		t.failed = append(t.failed, fmt.Errorf("%s %s: that is longer than %s", kind, n.name, resumeLimit))
+	if err == nil {
+		_, err = t.awaitWhole(ctx)
 	}
-	t.mark("end of " + kind + " " + n.name)
-	return faultKinds()[kind].end(t, ctx, n)
+	if err != nil {
+		return fmt.Errorf("%s: %w", what, err)
+	}
+	t.takers.Store(&t.nodes)
+	back, err := t.catchUp(ctx)
+	fmt.Printf("%s: the slowest message took %.1f s, and %.1f s when the node came back\n", what, away.Seconds(), back.Seconds())
+	if max(away, back) > resumeLimit {
+		t.failed = append(t.failed, fmt.Errorf("%s: work did not resume within %s", what, resumeLimit))
+	}
+	return err
+}
+
+// catchUp waits for all that is sent up to a second from now, and returns the
+// longest that a message has taken since the last call.
+func (t *trial) catchUp(ctx context.Context) (slowest time.Duration, err error) {
+	if err = sleep(ctx, time.Second); err == nil {
+		err = t.awaitArrival(ctx, t.sent())
+	}
+	t.with(func() { slowest, t.slowest = t.slowest, 0 })
+	return slowest, err
 }
 
 // conclude waits for the last message, and checks what only the whole run shows.

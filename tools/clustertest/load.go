@@ -65,6 +65,7 @@ type ledger struct {
 	ticks            map[string]bool
 	counts           map[int]int // the message that each value of the counter went to
 	repeats, flagged int
+	slowest          time.Duration // of a first delivery, of late
 	problems         []string
 }
 
@@ -73,7 +74,8 @@ type flow struct {
 	// ids holds the send id of each message's first delivery. All below floor have arrived.
 	ids   map[int]string
 	floor int
-	last  [keys]int // 1 + the newest of each key
+	times []time.Time // when each was sent
+	last  [keys]int   // 1 + the newest of each key
 	nodes map[string]bool
 }
 
@@ -141,7 +143,7 @@ func (l *ledger) arrive(name, node, id string, body []byte) {
 		}
 		return
 	}
-	f.ids[m.N] = id
+	f.ids[m.N], l.slowest = id, max(l.slowest, time.Since(f.times[m.N]))
 	for _, there := f.ids[f.floor]; there; _, there = f.ids[f.floor] {
 		f.floor++
 	}
@@ -194,8 +196,8 @@ func (l *ledger) lacking(mark map[string]int) (which string) {
 // next numbers a flow's next message.
 func (l *ledger) next(name string) (n int, body []byte) {
 	l.with(func() {
-		n = l.flows[name].sent
-		l.flows[name].sent++
+		f := l.flows[name]
+		n, f.sent, f.times = f.sent, f.sent+1, append(f.times, time.Now())
 	})
 	return n, fmt.Appendf(nil, `{"n":%d}`, n)
 }

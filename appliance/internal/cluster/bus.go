@@ -45,7 +45,9 @@ type bus struct {
 	conn   *nats.Conn
 	js     jetstream.JetStream
 	state  atomic.Pointer[jetstream.Stream]
-	failed atomic.Pointer[error] // the last attempt to connect
+	// quorate spares a source the wait for a memo that cannot be saved.
+	quorate func() bool
+	failed  atomic.Pointer[error] // the last attempt to connect
 }
 
 // dial starts the embedded server if there is one, and connects in the background.
@@ -67,6 +69,7 @@ func dial(s *site.Site, c Config, log zerolog.Logger) (_ *bus, err error) {
 		nats.ReconnectBufSize(-1), // or what was given up would be sent late
 	}
 	if len(c.Peers) > 0 {
+		hastenElections()
 		token := rand.Text()
 		if b.server, err = broker.Run(c.serverOptions(s, secure, token), log.With().Str("from", "cluster server").Logger()); err != nil {
 			return nil, diag.Errorf(c.written.PosOf("listen"), "the cluster's server cannot start: %w", err)
@@ -175,6 +178,9 @@ func (b *bus) Load(name string) ([]byte, error) {
 
 // Save implements adapter.Memos.
 func (b *bus) Save(name string, data []byte) error {
+	if !b.quorate() {
+		return errors.New("this node has no quorum")
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), memoPatience)
 	defer cancel()
 	return b.put(ctx, "memo."+name, data)

@@ -101,6 +101,7 @@ func Open(ctx context.Context, s *site.Site, log zerolog.Logger) (*node.Node, er
 	if m.bus, err = dial(s, config, log); err != nil {
 		return nil, errors.Join(err, m.node.Stop())
 	}
+	m.bus.quorate = m.lease.Held
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.peer, err = peer.Listen(m.bus.conn, m.bus.subject("node"), m.run, m.local)
 	if err != nil {

@@ -302,6 +302,8 @@ func (k *keeper) announce(old, r *roster.Roster) {
 	for name, m := range r.Members {
 		switch before, known := old.Members[name]; {
 		case m.State == before.State && m.Run == before.Run || !known && m.State == roster.Down:
+		case m.State == roster.Down && name == k.name:
+			k.log.Info().Msg("the others have taken over this node's work, and it joins anew")
 		case m.State == roster.Down && before.State != roster.Leaving:
 			k.log.Warn().Str("node", name).Msg("a node has stopped answering; the others take over its work")
 		default:

@@ -9,8 +9,8 @@ type Write struct{ Key, Value []byte }
 // any may read. A call waits out every outage, so an error means that the back
 // end is out of service for good.
 type Backend interface {
-	// Write applies writes, all or none, and returns once they are durable. It
-	// keeps none of their bytes.
+	// Write applies writes, all or none, and returns once they are durable. No key
+	// is among them twice. It keeps none of their bytes.
 	Write(writes []Write) error
 	// Get returns a key's value, or nil.
 	Get(key []byte) ([]byte, error)

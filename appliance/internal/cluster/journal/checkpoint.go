@@ -78,11 +78,13 @@ func (j *Journal) checkpoint() {
 	}
 }
 
-// relocations returns writes that give a few old values a new place.
-func (j *Journal) relocations() (writes []store.Write, err error) {
+// relocations returns writes that give a few old values a new place, other than
+// those that are about to be written anyway.
+func (j *Journal) relocations(beside []store.Write) (writes []store.Write, err error) {
 	for bytes := 0; len(j.moving) > 0 && len(writes) < movedValues && bytes < movedBytes; j.moving = j.moving[1:] {
 		old := j.moving[0]
-		if now, _ := j.find(old.key); now.place != old.place {
+		written := slices.ContainsFunc(beside, func(w store.Write) bool { return string(w.Key) == old.key })
+		if now, _ := j.find(old.key); written || now.place != old.place {
 			continue
 		}
 		value, err := j.read(old.place)

@@ -15,7 +15,7 @@ const (
 	tokenSize    = 8
 	headerSize   = 4 + tokenSize
 	maxFrame     = 512 << 10
-	cacheBytes   = 2 << 20
+	cacheBytes   = 3 << 20
 )
 
 type kind byte

@@ -7,10 +7,10 @@
 package journal
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"strings"
+	"slices"
 	"sync"
 
 	"github.com/google/btree"
@@ -21,8 +21,11 @@ import (
 	"github.com/sluice/sluice/appliance/internal/store/wire"
 )
 
-// inlineLimit is the longest value that the index holds itself.
-const inlineLimit = 128
+const (
+	// inlineLimit is the longest value that the index holds itself.
+	inlineLimit = 128
+	shortValue  = 4 << 10
+)
 
 var (
 	// ErrFenced says that another node has opened the journal.
@@ -55,11 +58,12 @@ type place struct {
 // Journal is an open journal. It implements store.Backend.
 type Journal struct {
 	Options
-	ctx    context.Context
-	end    context.CancelCauseFunc
-	stream jetstream.Stream
-	token  [tokenSize]byte // marks this writer's frames
-	cache  cache
+	ctx context.Context
+	end context.CancelCauseFunc
+	// stream asks the leader, and nearest any replica, which may lag.
+	stream, nearest jetstream.Stream
+	token           [tokenSize]byte // marks this writer's frames
+	cache           cache
 
 	// Only the writer changes these.
 	last uint64
@@ -96,11 +100,15 @@ func (j *Journal) Close() error {
 
 // Write implements store.Backend.
 func (j *Journal) Write(writes []store.Write) error {
-	moved, err := j.relocations()
+	moved, err := j.relocations(writes)
 	if err != nil {
 		return err
 	}
+	// Short values together, so that reading one does not fetch long ones.
 	writes = append(moved, writes...)
+	slices.SortStableFunc(writes, func(a, b store.Write) int {
+		return cmp.Compare(min(1, len(a.Value)/shortValue), min(1, len(b.Value)/shortValue))
+	})
 	size := 0
 	for _, w := range writes {
 		size += len(w.Key) + len(w.Value) + 8
@@ -196,32 +204,4 @@ func (j *Journal) read(p place) (value []byte, err error) {
 		value = append(value, piece...)
 	}
 	return value, nil
-}
-
-// Scan implements store.Backend.
-func (j *Journal) Scan(prefix, from []byte, visit func(key, value []byte) error) error {
-	if bytes.Compare(from, prefix) < 0 {
-		from = prefix
-	}
-	for next, within := string(from), string(prefix); ; {
-		var key string
-		found := false
-		j.mu.RLock()
-		j.index.AscendGreaterOrEqual(entry{key: next}, func(e entry) bool {
-			key, found = e.key, strings.HasPrefix(e.key, within)
-			return false
-		})
-		j.mu.RUnlock()
-		if !found {
-			return nil
-		}
-		value, err := j.Get([]byte(key))
-		if value != nil || errors.Is(err, wire.ErrDamaged) {
-			err = visit([]byte(key), value)
-		}
-		if err != nil {
-			return err
-		}
-		next = key + "\x00"
-	}
 }

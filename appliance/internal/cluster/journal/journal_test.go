@@ -162,7 +162,7 @@ func TestOldValuesDoNotHoldOnToTheStream(t *testing.T) {
 // counting counts the frames that are asked for.
 func counting(t *testing.T, js jetstream.JetStream) *atomic.Int32 {
 	var count atomic.Int32
-	_, err := js.Conn().Subscribe("$JS.API.STREAM.MSG.GET.test", func(*nats.Msg) { count.Add(1) })
+	_, err := js.Conn().Subscribe("$JS.API.DIRECT.GET.test", func(*nats.Msg) { count.Add(1) })
 	must(t, err)
 	return &count
 }

@@ -63,11 +63,15 @@ func Outrun(err error) bool {
 // claim appends a frame, which fences whoever wrote before. It expects no
 // sequence number, so a busy writer cannot keep it out.
 func (j *Journal) claim() error {
-	config := jetstream.StreamConfig{Name: j.Stream, Subjects: []string{j.Subject + ".*"}, Replicas: j.Replicas}
+	config := jetstream.StreamConfig{Name: j.Stream, Subjects: []string{j.Subject + ".*"}, Replicas: j.Replicas, AllowDirect: true}
 	return j.persist(func(ctx context.Context) (_ bool, err error) {
-		if j.stream, err = Ensure(ctx, j.JetStream, config); err != nil {
+		if j.nearest, err = Ensure(ctx, j.JetStream, config); err == nil {
+			j.stream, err = j.JetStream.Stream(ctx, j.Stream)
+		}
+		if err != nil {
 			return false, err
 		}
+		j.stream.CachedInfo().Config.AllowDirect = false // which is what the client goes by
 		// A new token each time, since an attempt that was given up may still arrive.
 		_, _ = rand.Read(j.token[:]) // it never fails
 		message := frame{kind: kindClaim, opens: true, closes: true, token: j.token}.encode()
@@ -120,7 +124,7 @@ func (j *Journal) publish(subject string, message []byte) error {
 		if !Outrun(err) {
 			return err == nil, err
 		}
-		there, err := j.fetch(ctx, j.last+1)
+		there, err := j.fetch(ctx, j.stream, j.last+1)
 		switch {
 		case err == nil && there.token == j.token:
 			return true, nil
@@ -161,8 +165,8 @@ func (j *Journal) checkOwner() error {
 // unreadable marks an error that another attempt would not mend.
 type unreadable struct{ error }
 
-func (j *Journal) fetch(ctx context.Context, seq uint64) (frame, error) {
-	message, err := j.stream.GetMsg(ctx, seq)
+func (j *Journal) fetch(ctx context.Context, from jetstream.Stream, seq uint64) (frame, error) {
+	message, err := from.GetMsg(ctx, seq)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return frame{}, errMissing
 	} else if err != nil {
@@ -180,8 +184,10 @@ func (j *Journal) frame(seq uint64) (f frame, err error) {
 	if f, ok := j.cache.get(seq); ok {
 		return f, nil
 	}
+	from := j.nearest // any replica that has the frame has the right one
 	err = j.persist(func(ctx context.Context) (_ bool, err error) {
-		if f, err = j.fetch(ctx, seq); errors.Is(err, errMissing) {
+		f, err = j.fetch(ctx, from, seq)
+		if from = j.stream; errors.Is(err, errMissing) {
 			state, failure := j.state(ctx) // a server that lags says so too
 			return failure == nil && seq < state.FirstSeq, err
 		}

@@ -10,12 +10,12 @@ ARGS    ?=
 CASES   ?= $(wildcard ../shared/cases)
 DEMO    := firmware-config/demo
 
-.PHONY: soak soak-race console-picture build slim ops test lint reference demo bench bench-peers crashtest crashtest-short pushtest loadtest cross cross-test image dist test-image test-image-short test-firmware conformance clean
+.PHONY: soak soak-race console-picture build slim ops test lint reference demo bench bench-peers crashtest crashtest-short pushtest test-cluster test-cluster-short loadtest cross cross-test image dist test-image test-image-short test-firmware conformance clean
 
 build:
 	$(BUILD) -tags '$(TAGS)' -o bin/sluice ./cmd/sluice
 
-# Without the embedded broker and SQL.
+# Without the embedded broker, the cluster and SQL.
 slim:
 	$(BUILD) -tags slim -o bin/sluice-slim ./cmd/sluice
 
@@ -66,6 +66,13 @@ crashtest-short: build
 # Pushes 50 bundles, good and bad, under load; needs mosquitto.
 pushtest: build
 	$(GO) run ./tools/pushtest $(ARGS)
+
+# Three nodes under load are killed, frozen and cut off; then a bundle, the rate and the cost. Needs mosquitto.
+test-cluster: build
+	$(GO) run ./tools/clustertest $(ARGS)
+
+test-cluster-short: build
+	$(GO) run ./tools/clustertest -faults kill,cut faults
 
 # The cost of a message, a backlog of a million, and the thread budget; needs mosquitto.
 loadtest: build

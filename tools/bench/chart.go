@@ -17,9 +17,9 @@ func chart(versions []version, rows []chartRow) []byte {
 	group := len(versions)*bar + gap
 	height := top + len(rows)*group
 	svg := fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" width="%[1]d" font-family="sans-serif" font-size="13" fill="#222">
-<title>CPU time per message at each level of optimization</title>
+<title>CPU time per instance at each level of optimization</title>
 <rect width="%[1]d" height="%[2]d" fill="#fff"/>
-<text x="12" y="24" font-weight="bold">CPU time per message; shorter is better, and each size has its own scale</text>
+<text x="12" y="24" font-weight="bold">CPU time per instance; shorter is better, and each size has its own scale</text>
 `, width, height)
 	for i, row := range rows {
 		y := top + i*group

@@ -12,10 +12,13 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/tools/internal/measure"
 )
+
+const optimizePackage = "./appliance/internal/optimize"
 
 //go:embed experiment
 var experimentFiles embed.FS
@@ -30,9 +33,6 @@ func orderVersions() []version {
 	}
 }
 
-// warmUp is how many inputs try needs before it has tuned a plan.
-const warmUp = 70
-
 // optimizer measures what each level of optimization gains, and what the monitor costs.
 func (b *bench) optimizer() error {
 	if err := b.prepareExperiment(); err != nil {
@@ -42,6 +42,9 @@ func (b *bench) optimizer() error {
 }
 
 func (b *bench) prepareExperiment() error {
+	if _, err := measure.Run(exec.CommandContext(b.ctx, "go", "test", "-c", "-o", b.path("optimize.test"), optimizePackage)); err != nil {
+		return err
+	}
 	site, err := fs.Sub(experimentFiles, "experiment")
 	if err != nil {
 		return err
@@ -55,22 +58,19 @@ func (b *bench) prepareExperiment() error {
 }
 
 func (b *bench) carelessOrders() error {
-	fmt.Print("A careless process (IDoc, CRM, TPC-H) in sluice try: CPU time per message, and speed beside none\n        ")
+	fmt.Print("A careless process (IDoc, CRM, TPC-H): CPU time per instance, and speed beside none\n        ")
 	versions := orderVersions()
 	for _, v := range versions {
 		fmt.Printf(" %17s", v.name)
 	}
 	var rows []chartRow
 	twice, near, nearFused := true, true, true
-	for _, size := range []struct{ kB, inputs int }{{7, 1000}, {70, 120}, {700, 20}} {
+	for _, size := range []struct{ kB, turns int }{{7, 100}, {70, 15}, {700, 3}} {
 		inputs, err := b.writeOrders(size.kB)
 		if err != nil {
 			return err
 		}
-		if inputs, err = b.warmedBy(min(size.kB, 70), inputs); err != nil {
-			return err
-		}
-		times, err := b.race(versions, inputs, size.inputs)
+		times, err := b.race(versions, inputs, size.turns)
 		if err != nil {
 			return err
 		}
@@ -79,8 +79,8 @@ func (b *bench) carelessOrders() error {
 			fmt.Printf(" %8.0f µs %4.2f×", micros(t), ratio(times[0], t))
 		}
 		rows = append(rows, chartRow{fmt.Sprint(size.kB, " KB"), times})
-		twice, near = twice && times[0] >= 2*times[3], near && ratio(times[3], times[4]) <= 1.1
-		nearFused = nearFused && ratio(times[3], times[5]) <= 1.1
+		none, full, byHand, fused := times[0], times[3], times[4], times[5]
+		twice, near, nearFused = twice && none >= 2*full, near && ratio(full, byHand) <= 1.1, nearFused && ratio(full, fused) <= 1.1
 	}
 	fmt.Printf("\n  %s\n  %s\n  %s\n", b.verdict("full at 2× none", twice), b.verdict("full within 10% of the process tuned by hand", near),
 		b.verdict("full within 10% of that with stylesheets fused by hand", nearFused))
@@ -90,23 +90,9 @@ func (b *bench) carelessOrders() error {
 	return os.WriteFile(b.chart, chart(versions, rows), 0o644) //nolint:gosec // a page of the docs
 }
 
-// mix names the i-th input of a series.
-type mix func(i int) string
-
-// warmedBy begins a series with orders of another size, which saves time.
-func (b *bench) warmedBy(kB int, inputs mix) (mix, error) {
-	small, err := b.writeOrders(kB)
-	return func(i int) string {
-		if i < warmUp {
-			return small(i)
-		}
-		return inputs(i)
-	}, err
-}
-
 // writeOrders repeats the order's lines up to a size. Of ten orders, eight are of
 // the standard type.
-func (b *bench) writeOrders(kB int) (mix, error) {
+func (b *bench) writeOrders(kB int) (inputs []string, err error) {
 	order, err := os.ReadFile(b.path(orderFile))
 	if err != nil {
 		return nil, err
@@ -123,9 +109,10 @@ func (b *bench) writeOrders(kB int) (mix, error) {
 	for _, kind := range []string{"NB", "FO", "KB"} {
 		err = errors.Join(err, os.WriteFile(b.path(name(kind)), bytes.Replace(order, []byte("<BSART>NB"), []byte("<BSART>"+kind), 1), 0o600))
 	}
-	return func(i int) string {
-		return name([]string{"NB", "NB", "NB", "FO", "NB", "NB", "NB", "NB", "KB", "NB"}[i%10])
-	}, err
+	for kind := range strings.FieldsSeq("NB NB NB FO NB NB NB NB KB NB") {
+		inputs = append(inputs, name(kind))
+	}
+	return inputs, err
 }
 
 func (b *bench) skewedSwitch() error {
@@ -135,86 +122,69 @@ func (b *bench) skewedSwitch() error {
 			return err
 		}
 	}
-	inputs := func(i int) string { return []string{"flow", "temperature"}[min(i%10, 1)] }
-	times, err := b.race([]version{{"none", "skewed", "none"}, {"workload", "skewed", "workload"}}, inputs, 12_000)
+	inputs := slices.Repeat(append(slices.Repeat([]string{"temperature"}, 9), "flow"), 10)
+	times, err := b.race([]version{{"none", "skewed", "none"}, {"workload", "skewed", "workload"}}, inputs, 300)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("A skewed switch of 16 paths in sluice try, with reading each file: CPU time per message\n  none %.1f µs, workload %.1f µs\n  %.2f×; %s\n",
+	fmt.Printf("A skewed switch of 16 paths: CPU time per instance\n  none %.1f µs, workload %.1f µs\n  %.2f×; %s\n",
 		micros(times[0]), micros(times[1]), ratio(times[0], times[1]), b.verdict("workload alone gains 5% on a skewed switch", ratio(times[0], times[1]) >= 1.05))
 	return nil
 }
 
-// race gives each version's CPU time per input: that of a long run less that of one
-// which only warms up. The machine's speed wanders, so the versions take short
-// turns, and what counts is the median of their ratios to the first one's turn.
-func (b *bench) race(versions []version, inputs mix, n int) ([]time.Duration, error) {
-	const warm = warmUp + 2 // the first large inputs grow the buffers
-	try := func(v version, n int) *exec.Cmd {
-		args := []string{"try", "experiment", v.process, "--optimize", v.level}
-		for i := range n {
-			args = append(args, inputs(i))
-		}
-		return b.command(b.sluice, args...)
-	}
+// race gives each version's CPU time per instance, once it has seen that they all
+// send the same.
+func (b *bench) race(versions []version, inputs []string, turns int) ([]time.Duration, error) {
 	var want []byte
-	for _, v := range versions { // this also fills the cache of compiled code
-		cmd, sum := try(v, warm+min(n, 20)), sha256.New()
+	var names []string
+	for _, v := range versions {
+		cmd, sum := b.command(b.sluice, append([]string{"try", "experiment", v.process, "--optimize", v.level}, inputs...)...), sha256.New()
 		cmd.Stdout = sum
 		if _, err := measure.Run(cmd); err != nil {
 			return nil, err
 		}
-		if want == nil {
+		if names = append(names, v.process+":"+v.level); want == nil {
 			want = sum.Sum(nil)
 		} else if !bytes.Equal(want, sum.Sum(nil)) {
 			return nil, fmt.Errorf("%s sends other messages than %s", v.name, versions[0].name)
 		}
 	}
-	turns := make([][]float64, len(versions))
-	for range 3 * b.rounds {
-		for i, v := range versions {
-			short, err := measure.Run(try(v, warm))
-			long, longErr := measure.Run(try(v, warm+n))
-			if err = errors.Join(err, longErr); err != nil {
-				return nil, err
-			}
-			turns[i] = append(turns[i], float64(long.CPU-short.CPU)/float64(n))
-		}
+	metrics, err := b.optimizerBenchmark("Levels", turns*b.rounds, b.scratch,
+		"LEVELS_SITE=experiment", "LEVELS_INPUTS="+strings.Join(inputs, " "), "LEVELS_VERSIONS="+strings.Join(names, " "))
+	times := make([]time.Duration, len(names))
+	for i, name := range names {
+		times[i] = time.Duration(metrics[name+"-ns"])
 	}
-	times := make([]time.Duration, len(versions))
-	for i := range versions {
-		ratios := slices.Clone(turns[i])
-		for round := range ratios {
-			ratios[round] /= turns[0][round]
-		}
-		times[i] = time.Duration(median(ratios) * median(turns[0]))
-	}
-	return times, nil
+	return times, err
 }
 
-func median(values []float64) float64 {
-	return slices.Sorted(slices.Values(values))[len(values)/2]
-}
-
-// monitorCost is measured in the package, since try has no monitor for a tidy process.
-func (b *bench) monitorCost() error {
-	fmt.Println("Tidy processes under the transient monitor: time per instance, and what the monitor adds")
+// optimizerBenchmark runs a benchmark of package optimize in a folder, and returns
+// its metrics by their units.
+func (b *bench) optimizerBenchmark(name string, turns int, dir string, env ...string) (map[string]float64, error) {
 	var out bytes.Buffer
-	cmd := exec.CommandContext(b.ctx, "go", "test", "-run=^$", "-bench=^BenchmarkMonitor$", "./appliance/internal/optimize")
-	cmd.Stdout = &out
-	if _, err := measure.Run(cmd); err != nil {
-		return fmt.Errorf("%w\n%s", err, &out)
+	cmd := b.command(b.path("optimize.test"), "-test.run=^$", "-test.bench=^Benchmark"+name+"$", fmt.Sprintf("-test.benchtime=%dx", turns))
+	cmd.Dir, cmd.Env, cmd.Stdout = dir, append(cmd.Env, env...), &out
+	_, err := measure.Run(cmd)
+	metrics := map[string]float64{}
+	for _, found := range regexp.MustCompile(`([-\d.]+) (\S+-(?:ns|%))`).FindAllStringSubmatch(out.String(), -1) {
+		metrics[found[2]], _ = strconv.ParseFloat(found[1], 64)
 	}
-	found := regexp.MustCompile(`BenchmarkMonitor/(\w+).*\s(\S+) added-%\s+(\S+) plain-ns`).FindAllStringSubmatch(out.String(), -1)
-	if found == nil {
-		return fmt.Errorf("the benchmark gave no results:\n%s", &out)
+	if err != nil || len(metrics) == 0 {
+		return nil, errors.Join(err, fmt.Errorf("Benchmark%s gave no results:\n%s", name, &out))
 	}
+	return metrics, nil
+}
+
+func (b *bench) monitorCost() error {
+	fmt.Println("Tidy processes under the transient monitor: CPU time per instance, and what the monitor adds")
 	most := 0.0
-	for _, f := range found {
-		added, _ := strconv.ParseFloat(f[2], 64)
-		plain, _ := strconv.ParseFloat(f[3], 64)
-		most = max(most, added)
-		fmt.Printf("  %-8s %8.2f µs %+5.1f%%\n", f[1], plain/1000, added)
+	for _, name := range []string{"order", "reading"} {
+		metrics, err := b.optimizerBenchmark("Monitor/"+name, 100*b.rounds, optimizePackage)
+		if err != nil {
+			return err
+		}
+		most = max(most, metrics["added-%"])
+		fmt.Printf("  %-8s %8.2f µs %+5.1f%%\n", name, metrics["plain-ns"]/1000, metrics["added-%"])
 	}
 	fmt.Printf("  %s\n", b.verdict("the monitor adds under 3%", most < 3))
 	return nil

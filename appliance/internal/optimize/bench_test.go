@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sys/unix"
 
 	"github.com/sluice/sluice/appliance/internal/optimize"
 	"github.com/sluice/sluice/appliance/internal/plan"
@@ -38,30 +38,39 @@ func BenchmarkMonitor(b *testing.B) {
 			p, in := optimize.Plan(b.Context(), r.set, r.compile(processes[name])), &plan.Input{Body: inputs[name]}
 			plain, watched := optimize.Unwatched(r.set, p), optimize.Watch(b.Context(), r.set, p, zerolog.Nop(), nil)
 			turn := func(t *optimize.Tuner) float64 {
-				const instances = 128 // four of which are measured
-				start := time.Now()
-				for range instances {
-					out := t.Run(b.Context(), idleHost{}, in)
-					if out.Fault != nil {
-						b.Fatal(out.Fault)
+				const instances = 64 // about two of which are measured
+				return cpuTime(func() {
+					for range instances {
+						out := t.Run(b.Context(), idleHost{}, in)
+						if out.Fault != nil {
+							b.Fatal(out.Fault)
+						}
+						out.Release()
 					}
-					out.Release()
-				}
-				return float64(time.Since(start)) / instances
+				}) / instances
 			}
 			var times, added []float64
 			for b.Loop() {
 				first, with, last := turn(plain), turn(watched), turn(plain)
 				times, added = append(times, first), append(added, 100*(2*with/(first+last)-1))
 			}
-			slices.Sort(times)
-			slices.Sort(added)
-			b.ReportMetric(added[len(added)/2], "added-%")
-			b.ReportMetric(times[len(times)/2], "plain-ns")
+			b.ReportMetric(median(added), "added-%")
+			b.ReportMetric(median(times), "plain-ns")
 			b.ReportMetric(0, "ns/op")
 		})
 	}
 }
+
+// cpuTime returns the nanoseconds that all threads compute during work.
+func cpuTime(work func()) float64 {
+	var start, end unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &start) // this clock is always there
+	work()
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &end)
+	return float64(end.Nano() - start.Nano())
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // idleHost serves instances that neither invoke nor keep state.
 type idleHost struct{ plan.Host }

@@ -51,7 +51,7 @@ var (
 	logging     = rate{2, 0}
 	invoking    = rate{1000, 10}
 	starting    = rate{0.3, 0}
-	handingOver = rate{3, 0}
+	handingOver = rate{10, 0}
 	nesting     = rate{0.15, 0}
 	keeping     = rate{3, 2}
 	indexing    = rate{0.05, 0.01}

@@ -12,10 +12,11 @@ import (
 )
 
 // A lane runs in line once it is shorter than handing it to another goroutine
-// is worth, and leaves the line only when it is much longer.
+// is worth, and leaves the line only when it is much longer. Waking a core that
+// sleeps, and filling its caches, takes some tens of microseconds of CPU time.
 const (
-	joinsLine  = 20 * time.Microsecond
-	leavesLine = 80 * time.Microsecond
+	joinsLine  = 100 * time.Microsecond
+	leavesLine = 400 * time.Microsecond
 )
 
 // laneTuning starts a fork's longest lanes first, and runs short ones in line.

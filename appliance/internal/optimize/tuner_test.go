@@ -72,7 +72,7 @@ steps:
       - steps: [{validate: {}, in: meta}, {send: {to: mq, topic: short}}]
       - steps: [{foreach: {select: /m/x, steps: [{assign: {$n: count(/m/x)}}]}}, {send: {to: mq, topic: long}}]
 `})["p"]
-	inputs := []string{"<m>" + strings.Repeat("<x/>", 400) + "</m>"}
+	inputs := []string{"<m>" + strings.Repeat("<x/>", 800) + "</m>"}
 	tuned := r.tune(p, inputs).Process
 	lanes := tuned.Steps[0].(*process.Fork).Lanes
 	if lanes[0].Inline || lanes[2].Inline || lanes[2].Rank != 1 {

@@ -19,6 +19,8 @@ type committer struct {
 	sizes    map[*Space]spaceState
 	notify   []func()
 	spools   []spoolChange
+	spares   int   // spool files kept to be written over
+	spooling bool  // a spool file has been begun since the last quiet
 	garbage  int64 // bytes deleted since the tables were last looked at
 	resisted int64 // the size of the tables after a drop that did not help
 	syncs    int64

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -15,5 +16,14 @@ func prefetch(f *os.File, size int64) {
 	const step = 128 << 10
 	for fd, at := int(f.Fd()), int64(0); at < size; at += step {
 		_ = unix.Fadvise(fd, at, step, unix.FADV_WILLNEED) // it is only advice
+	}
+}
+
+// syncData makes a file's bytes and size durable, but not its times.
+func syncData(f *os.File) error {
+	for {
+		if err := unix.Fdatasync(int(f.Fd())); !errors.Is(err, unix.EINTR) {
+			return os.NewSyscallError("fdatasync", err)
+		}
 	}
 }

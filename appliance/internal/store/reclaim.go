@@ -20,6 +20,9 @@ func (s *Store) reclaim(quiet bool) {
 	if c.garbage < reclaimStep || !quiet && c.garbage < 8*reclaimStep {
 		return
 	}
+	if quiet {
+		s.dropSpares()
+	}
 	s.closeSpools() // even when busy, or each of many empty queues would keep a file
 	var tables int64
 	for _, level := range s.badger.db.Levels() {

@@ -76,6 +76,9 @@ func (w *spoolWrite) add(segment, body []byte) place {
 // writeSpool makes a write durable. After an error it may be made again.
 func (q *Queue) writeSpool(w *spoolWrite) error {
 	path := q.spoolPath(w.file)
+	if w.offset == 0 {
+		q.s.reuseSpare(path)
+	}
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
@@ -84,7 +87,7 @@ func (q *Queue) writeSpool(w *spoolWrite) error {
 	for i := 0; i < len(w.pieces) && err == nil; i++ {
 		_, err = at.Write(w.pieces[i])
 	}
-	if err = errors.Join(err, f.Sync(), f.Close()); err == nil && w.offset == 0 {
+	if err = errors.Join(err, syncData(f), f.Close()); err == nil && w.offset == 0 {
 		err = syncDir(filepath.Dir(path))
 	}
 	return err
@@ -105,7 +108,7 @@ func (q *Queue) settleSpool(w *spoolWrite) {
 	}
 	for i := len(sp.files) - 1; i >= 0; i-- {
 		if open := sp.size > 0 && i == len(sp.files)-1; !open && q.state.done.covers(sp.files[i]) {
-			_ = os.Remove(q.spoolPath(sp.files[i].first)) // the next start tries again
+			q.s.discardSpool(q.spoolPath(sp.files[i].first))
 			sp.files = slices.Delete(sp.files, i, i+1)
 		}
 	}

@@ -120,3 +120,9 @@ func (p *Peer) wait(token paho.Token) {
 	Next(p.t, token.Done())
 	must(p.t, token.Error())
 }
+
+// NeedMosquittoClients is for a test that runs mosquitto_pub or mosquitto_sub.
+func NeedMosquittoClients(t testing.TB) {
+	t.Helper()
+	program(t, "mosquitto-clients", "mosquitto_pub")
+}

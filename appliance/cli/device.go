@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -57,6 +58,10 @@ func (a *appliance) startControl(o control.Options) (*control.Service, error) {
 	device, isFirmware := firmware.This()
 	if !isFirmware {
 		return control.Start(a.Node, o)
+	}
+	var err error
+	if o.Keys, err = firmware.Keys(os.DirFS(a.Site().Dir)); err != nil {
+		return nil, err
 	}
 	installer := firmware.NewInstaller(device, a.Ready())
 	o.Installers[firmware.Kind] = installer

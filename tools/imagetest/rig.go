@@ -86,12 +86,13 @@ func (r *rig) flash() error {
 connections:
   plant: {url: "mqtt://broker.test:1883"}
   uplink: {url: "mqtt://broker.test:${UPLINK_PORT}"}
-control: {connection: plant, keys: ` + key + `}
+control: {connection: plant}
 serial: {summary: 10s}
 firmware: {trial: 60s, settle: 5s}
 `
 	err = appliance.WriteSite(r.path("site"), map[string]string{
 		"sluice.yaml":  r.config,
+		"keys/ops.pub": string(notepad(key)),
 		"secrets.env":  "UPLINK_PORT=1884\n",
 		"network.yaml": "ntp: off\nhosts: {broker.test: 10.0.2.100}\n",
 		"processes/relay.yaml": `name: relay
@@ -178,10 +179,13 @@ func steps(all ...func() error) error {
 	return nil
 }
 
-// makeKey makes the laptop's key, and returns its public half.
+// makeKey makes the laptop's key, and returns the file of its public half.
 func (r *rig) makeKey() (string, error) {
-	public, err := r.laptop("bundle", "keygen", r.path("ops.key"))
-	return strings.TrimSpace(public), err
+	if _, err := r.laptop("bundle", "keygen", r.path("ops.key")); err != nil {
+		return "", err
+	}
+	public, err := os.ReadFile(r.path("ops.pub"))
+	return string(public), err
 }
 
 // push pushes a folder as a "bundle" or as "firmware".

@@ -157,7 +157,11 @@ func (m *machine) run(ctx context.Context) error {
 		timeOfDay.Run(draining, links.TimeServers)
 		_ = timeOfDay.Save() // the last saved time will do
 	})
-	m.redirect(setups)
+	if m.redirect(setups); serial.Section.Of(setups.site).Port != serial.Console {
+		for _, fault := range setups.faults { // they went to the console, where nobody may be listening
+			m.log.Error().Msg(fault)
+		}
+	}
 	s.update = m.reportUpdate()
 	return s.run(ctx)
 }

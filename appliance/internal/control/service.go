@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"aead.dev/minisign"
 	"github.com/rs/zerolog"
 
 	"github.com/sluice/sluice/appliance/internal/adapter"
@@ -32,6 +33,8 @@ type Options struct {
 	Version string
 	// Groups are those that the device is in beside its sluice.yaml's.
 	Groups []string
+	// Keys are trusted as if sluice.yaml listed them.
+	Keys []minisign.PublicKey
 	// Installers take what is pushed, by kind.
 	Installers map[string]Installer
 	Log        zerolog.Logger
@@ -74,7 +77,7 @@ func Start(n *node.Node, o Options) (*Service, error) {
 	s.refusals = o.Log.Sample(&zerolog.BurstSampler{Burst: 20, Period: time.Minute})
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	var err error
-	if s.keys, err = openKeyring(n, config.Keys, o.Log); err != nil || !wanted {
+	if s.keys, err = openKeyring(n, slices.Concat(config.Keys, without(o.Keys, config.Keys...)), o.Log); err != nil || !wanted {
 		return s, err
 	}
 	broker, ok := n.Connection(config.Connection.Value).(interface{ LinkOptions() link.Options })

@@ -79,7 +79,7 @@ func follow(p *process.Process) []*origin {
 	w.block(p.Steps, start)
 	w.block(p.OnError, start)
 	// A compensation may run at any later time.
-	for i := 0; i < len(w.undo); i++ {
+	for i := 0; i < len(w.undo); i++ { //nolint:intrange // the list grows meanwhile
 		w.block(*w.undo[i], w.seen)
 	}
 	w.use(w.seen.setting(process.VarMsg, input), keys...)

@@ -119,47 +119,14 @@ func keepAt(position numberFunc) predicate {
 	}
 }
 
-// path takes its nodes from the tree's index, if that has them.
 func (c *compiler) path(e *ir.Path, wanted int) itemsFunc {
-	walk := c.walk(e, wanted)
-	from, route, tests := ir.RouteOf(e)
-	if len(route) < 2 {
-		return walk
-	}
-	start, key, filters := c.items(from), route.Key(), make([]predicate, len(tests))
-	for i, test := range tests {
-		filters[i], wanted = c.predicate(test), math.MaxInt
-	}
-	return func(m *Machine) {
-		base := m.eval(start)
-		var nodes []doc.ID
-		var tree *doc.Doc
-		indexed := false
-		if items := m.pop(base); len(items) == 1 && items[0].Doc != nil && items[0] == Node(items[0].Doc, 0) {
-			tree = items[0].Doc
-			nodes, indexed = tree.Indexed(key)
-		}
-		if !indexed {
-			walk(m)
-			return
-		}
-		nodes = nodes[:min(len(nodes), wanted)]
-		m.spend(len(nodes))
-		for _, n := range nodes {
-			m.stack = append(m.stack, Node(tree, n))
-		}
-		for _, filter := range filters {
-			filter(m, base)
-		}
-	}
-}
-
-func (c *compiler) walk(e *ir.Path, wanted int) itemsFunc {
 	if e.Sort {
 		wanted = math.MaxInt
 	}
 	var f itemsFunc
-	if right, ok := e.Right.(*ir.Step); ok {
+	if from, route, _ := ir.RouteOf(e); len(route) > 1 {
+		f = c.route(e, from, route, wanted)
+	} else if right, ok := e.Right.(*ir.Step); ok {
 		f = c.stepFromEach(e.Left, c.step(right, wanted), wanted)
 	} else {
 		f = mapEach(c.items(e.Left), c.items(e.Right))
@@ -190,7 +157,10 @@ func (c *compiler) stepFromEach(from ir.Expr, s *step, wanted int) itemsFunc {
 	if _, ok := from.(*ir.Root); ok {
 		return func(m *Machine) { s.run(m, Node(m.context().item.Doc, 0)) }
 	}
-	left := c.items(from)
+	return fromEach(c.items(from), s, wanted)
+}
+
+func fromEach(left itemsFunc, s *step, wanted int) itemsFunc {
 	return func(m *Machine) {
 		base := m.eval(left)
 		top := len(m.stack)

@@ -59,8 +59,8 @@ func TestTheLedgerTellsLostFromFilteredAndRepeated(t *testing.T) {
 }
 
 func TestTargetsAreJudgedAgainstTheBestMode(t *testing.T) {
-	row := func(product, mode string, cpu time.Duration, rate float64) result {
-		return result{entrant: entrant{product: product, mode: mode}, job: "reading", cpu: cpu * time.Microsecond, rate: rate, ready: time.Millisecond}
+	row := func(product, mode string, micros int, rate float64) result {
+		return result{entrant: entrant{product: product, mode: mode}, job: "reading", cpu: time.Duration(micros) * time.Microsecond, rate: rate, ready: time.Millisecond}
 	}
 	results := []result{
 		row("relay", "", 20, 1000), row("sluice", "guaranteed", 60, 690), row("sluice", "volatile", 10, 2000),

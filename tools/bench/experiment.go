@@ -64,7 +64,6 @@ func (b *bench) carelessOrders() error {
 		fmt.Printf(" %17s", v.name)
 	}
 	var rows []chartRow
-	twice, near, nearFused := true, true, true
 	for _, size := range []struct{ kB, turns int }{{7, 100}, {70, 15}, {700, 3}} {
 		inputs, err := b.writeOrders(size.kB)
 		if err != nil {
@@ -79,15 +78,30 @@ func (b *bench) carelessOrders() error {
 			fmt.Printf(" %8.0f µs %4.2f×", micros(t), ratio(times[0], t))
 		}
 		rows = append(rows, chartRow{fmt.Sprint(size.kB, " KB"), times})
-		none, full, byHand, fused := times[0], times[3], times[4], times[5]
-		twice, near, nearFused = twice && none >= 2*full, near && ratio(full, byHand) <= 1.1, nearFused && ratio(full, fused) <= 1.1
 	}
-	fmt.Printf("\n  %s\n  %s\n  %s\n", b.verdict("full at 2× none", twice), b.verdict("full within 10% of the process tuned by hand", near),
-		b.verdict("full within 10% of that with stylesheets fused by hand", nearFused))
+	fmt.Println()
+	const none, full, byHand, fused = 0, 3, 4, 5
+	b.judge(rows, "full at 2× none", func(t []time.Duration) bool { return t[none] >= 2*t[full] })
+	b.judge(rows, "full within 10% of the process tuned by hand", func(t []time.Duration) bool { return ratio(t[full], t[byHand]) <= 1.1 })
+	b.judge(rows, "full within 10% of that with stylesheets fused by hand", func(t []time.Duration) bool { return ratio(t[full], t[fused]) <= 1.1 })
 	if b.chart == "" {
 		return nil
 	}
 	return os.WriteFile(b.chart, chart(versions, rows), 0o644) //nolint:gosec // a page of the docs
+}
+
+// judge prints the verdict on a target that holds for each size, naming those that miss it.
+func (b *bench) judge(rows []chartRow, target string, met func([]time.Duration) bool) {
+	var missed []string
+	for _, row := range rows {
+		if !met(row.times) {
+			missed = append(missed, row.label)
+		}
+	}
+	if missed != nil {
+		target += ", at " + strings.Join(missed, " and ")
+	}
+	fmt.Printf("  %s\n", b.verdict(target, missed == nil))
 }
 
 // writeOrders repeats the order's lines up to a size. Of ten orders, eight are of

@@ -5,12 +5,14 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/rs/zerolog"
 
 	"github.com/sluice/sluice/appliance/internal/monitor"
 	"github.com/sluice/sluice/appliance/internal/optimize"
+	"github.com/sluice/sluice/appliance/internal/plan"
 	"github.com/sluice/sluice/appliance/internal/process"
 )
 
@@ -119,5 +121,38 @@ func TestPlanThatMeasuresWorseIsTakenBack(t *testing.T) {
 	r.play(tuner.Next, slices.Repeat([]string{"<m><y>k2</y></m>"}, monitor.Eager))
 	if !tuner.Analyze(t.Context()) {
 		t.Error("no swap for another mix")
+	}
+}
+
+func TestInstancesShareAMessageWhilePlansChange(t *testing.T) {
+	r := newRig(t)
+	p := r.load(map[string]string{"p": wideSwitch("/m/y", 12) + `
+  - assign: {$n/n/a: 1, $n/n/y: /m/y, $n/n/b: 2}
+  - {reply: {}, in: n}
+`})["p"]
+	tuner := optimize.Watch(t.Context(), r.set, optimize.Plan(t.Context(), r.set, r.compile(p)), zerolog.Nop(), nil)
+	swaps := 0
+	for _, path := range []string{"k11", "k8", "k11"} {
+		var instances sync.WaitGroup
+		for range 4 {
+			instances.Go(func() {
+				for range 100 {
+					out := tuner.Run(t.Context(), idleHost{}, &plan.Input{Body: []byte("<m><y>" + path + "</y></m>")})
+					if out.Reply == nil || string(out.Reply.Body) != "<n><a>1</a><y>"+path+"</y><b>2</b></n>" {
+						t.Errorf("got %+v, %v", out.Reply, out.Fault)
+					}
+					out.Release()
+				}
+			})
+		}
+		for range 2 { // amid the instances, and after them
+			if tuner.Explain(optimize.FromRunning); tuner.Analyze(t.Context()) {
+				swaps++
+			}
+			instances.Wait()
+		}
+	}
+	if report := tuner.Report(1); swaps == 0 || report.Instances != 1200 {
+		t.Errorf("%d swaps in %d instances", swaps, report.Instances)
 	}
 }

@@ -46,13 +46,23 @@ func faultKinds() map[string]fault {
 		"lose": {kill, func(t *trial, ctx context.Context, n *node) error {
 			return errors.Join(os.RemoveAll(filepath.Join(n.dir, "data")), restart(t, ctx, n))
 		}},
-		"stop":   {func(_ *trial, _ context.Context, n *node) error { return n.stop() }, restart},
-		"freeze": {(*trial).freeze, (*trial).thaw},
+		"stop":     {func(_ *trial, _ context.Context, n *node) error { return n.stop() }, restart},
+		"blackout": {(*trial).blackout, restart},
+		"freeze":   {(*trial).freeze, (*trial).thaw},
 		"cut": {func(t *trial, _ context.Context, n *node) error {
 			t.network.cut.Store(&n.name)
 			return nil
 		}, (*trial).mend},
 	}
+}
+
+// blackout kills all nodes, and starts all but one again.
+func (t *trial) blackout(ctx context.Context, away *node) error {
+	for _, n := range t.nodes {
+		n.run.Kill()
+		n.run = nil
+	}
+	return t.start(ctx, true, slices.DeleteFunc(slices.Clone(t.nodes), func(n *node) bool { return n == away })...)
 }
 
 func (t *trial) freeze(_ context.Context, n *node) error {
@@ -209,8 +219,8 @@ func (t *trial) inflict(ctx context.Context, name string) error {
 	}
 	t.takers.Store(&t.nodes)
 	back, err := t.catchUp(ctx)
-	fmt.Printf("%s: the slowest message took %.1f s, and %.1f s when the node came back\n", what, away.Seconds(), back.Seconds())
-	if max(away, back) > resumeLimit {
+	fmt.Printf("%s: the slowest message took %.1f s while it was away, and %.1f s afterwards\n", what, away.Seconds(), back.Seconds())
+	if max(away, back) > resumeLimit && kind != "blackout" { // which is no takeover, but a start
 		t.failed = append(t.failed, fmt.Errorf("%s: work did not resume within %s", what, resumeLimit))
 	}
 	return err

@@ -35,7 +35,7 @@ func main() {
 
 func run() (err error) {
 	binary := flag.String("sluice", "bin/sluice", "the binary")
-	faults := flag.String("faults", "kill:a,kill:b,kill:c,freeze,cut,lose,stop", "the faults, each perhaps with its node: kill, lose (the disk too), freeze, cut, stop")
+	faults := flag.String("faults", "kill:a,kill:b,kill:c,freeze,cut,lose,stop,blackout", "the faults, each perhaps with its node: kill, lose (the disk too), freeze, cut, stop, blackout (of all)")
 	flag.Parse()
 	o := options{faults: strings.Split(*faults, ",")}
 	for _, name := range o.faults {

@@ -88,6 +88,7 @@ func (r *rig) close() {
 func (r *rig) write(n *node, clustered bool) error {
 	config := fmt.Sprintf(`device: %s
 threads: 2
+console: false
 connections:
   plant: {url: %q}
   service: {url: "%s/%[1]s"}

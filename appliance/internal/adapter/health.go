@@ -45,6 +45,16 @@ func (h *Health) Report(user string, err error) {
 	}
 }
 
+// DownFor returns how long the present trouble has lasted, or 0.
+func (h *Health) DownFor() time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.down) == 0 {
+		return 0
+	}
+	return time.Since(h.since)
+}
+
 // Forget drops a user that has stopped trying.
 func (h *Health) Forget(user string) {
 	h.mu.Lock()

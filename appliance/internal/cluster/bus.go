@@ -107,6 +107,7 @@ func (c Config) serverOptions(s *site.Site, secure *tls.Config, token string) *s
 	o := &server.Options{
 		// The server forms no cluster without a port for clients. Only this process knows its token.
 		ServerName: s.Device, Host: "127.0.0.1", Port: server.RANDOM_PORT, Authorization: token, NoSigs: true,
+		LameDuckGracePeriod: retryPause, LameDuckDuration: 2 * retryPause,
 		JetStream: true, StoreDir: filepath.Join(s.Data, "cluster"), SyncAlways: true, DisableJetStreamBanner: true,
 		Cluster: server.ClusterOpts{
 			Name: c.Name, Host: host, Advertise: c.Advertise, Username: c.Username, Password: c.Password, AuthTimeout: 10,
@@ -122,6 +123,14 @@ func (c Config) serverOptions(s *site.Site, secure *tls.Config, token string) *s
 		o.Routes = append(o.Routes, &url.URL{Scheme: "nats-route", Host: peer, User: url.UserPassword(c.Username, c.Password)})
 	}
 	return o
+}
+
+// leave is close that first has other servers take over what this one leads.
+func (b *bus) leave() {
+	if b.conn.Close(); b.server != nil {
+		b.server.LameDuckShutdown()
+	}
+	b.close()
 }
 
 func (b *bus) close() {

@@ -176,7 +176,7 @@ func (m *member) Leave(ctx context.Context) {
 			return nil
 		})
 	}
-	m.bus.close()
+	m.bus.leave()
 }
 
 // look has the keeper read the roster now.

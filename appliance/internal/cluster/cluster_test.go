@@ -215,6 +215,25 @@ func TestASingleNodesBacklogIsCarriedOver(t *testing.T) {
 	}
 }
 
+func TestASubscriptionMovesToANodeThatReachesTheBroker(t *testing.T) {
+	t.Parallel()
+	broker := testserver.StartMosquitto(t)
+	r := newRig(t, map[string]string{"p": "receive: {from: plant, topic: in}\nsteps: [{send: {to: crm, path: p}}]"})
+	relay, plant := testserver.StartRelay(t, broker.Addr), "  plant: {url: 'mqtt://%s', client_id: line-1}\n"
+	r.more = fmt.Sprintf(plant, relay.Addr)
+	testserver.Next(t, r.start("a", t.TempDir(), r.section).Ready())
+	r.more = fmt.Sprintf(plant, broker.Addr)
+	b := r.start("b", t.TempDir(), r.section)
+	testserver.Next(t, b.Ready())
+
+	relay.Cut()
+	testserver.Connect(t, broker.Addr).Send("in", "queued meanwhile")
+	r.await("p", 1)
+	if nodes := call(b, node.OpStatus, node.Nothing{}).Cluster.Nodes; !slices.Equal(nodes[1].Sources, []string{"plant/p"}) {
+		t.Errorf("the nodes are %+v", nodes)
+	}
+}
+
 func TestPeersFormAClusterOverTLS(t *testing.T) {
 	t.Parallel()
 	certificates := testserver.NewCertificates(t)

@@ -18,6 +18,14 @@ import (
 	"github.com/sluice/sluice/appliance/internal/trigger"
 )
 
+// A node that cannot reach a broker lets another try. Its patience doubles each
+// time, since the broker may be down for all.
+const (
+	firstPatience, lastPatience = 5 * time.Second, 5 * time.Minute
+	// yieldTime is longer than the others take to find a duty overdue.
+	yieldTime = 3 * beatTime
+)
+
 // duty is the sources that one node runs for all: those of a session at a
 // broker, or a process's schedules or polls. Every node has it ready, and the
 // one that the roster names runs it. Like a session it begins once all its
@@ -37,6 +45,10 @@ type duty struct {
 	running    int
 	subscribed bool
 	dismiss    context.CancelFunc // ends the node's present term
+	// yielded is when the node last gave the duty up, because it could not reach the broker.
+	yielded time.Time
+
+	patience time.Duration // with the broker; only the term uses it
 }
 
 // route is one receive entry of a duty, and the Source that stands for it.
@@ -185,7 +197,27 @@ func (d *duty) run() {
 }
 
 func (d *duty) ours(v *view) bool {
-	return v.in && v.Duties[d.key].Holder == d.m.name && d.m.lease.Held()
+	d.m.mu.Lock()
+	defer d.m.mu.Unlock()
+	return v.in && v.Duties[d.key].Holder == d.m.name && d.m.lease.Held() && !d.yielding()
+}
+
+func (d *duty) yielding() bool { return !d.yielded.IsZero() && time.Since(d.yielded) < yieldTime }
+
+// hold returns when the term has to end, and reports whether another node should try.
+func (d *duty) hold(ctx context.Context, connection adapter.Connection) (yield bool) {
+	broker, _ := connection.(*mqtt.Connection)
+	d.m.await(ctx, func(v *view) bool { // there is a new one at each beat
+		switch {
+		case broker == nil || len(v.Alive()) < 2:
+		case broker.DownFor() > max(d.patience, firstPatience):
+			d.patience, yield = min(2*max(d.patience, firstPatience), lastPatience), true
+		case broker.DownFor() == 0 && v.Duties[d.key].Ready:
+			d.patience = 0
+		}
+		return yield || !d.ours(v)
+	})
+	return yield
 }
 
 // note changes what the keeper reads of a duty.
@@ -232,9 +264,12 @@ func (d *duty) term() (err error) {
 			}
 		})
 	}
-	m.await(ctx, func(v *view) bool { return !d.ours(v) })
+	yield := d.hold(ctx, connection)
 	dismiss()
-	running.Wait()
+	if running.Wait(); yield {
+		m.log.Info().Str("source", d.key).Msg("this node cannot reach the broker, and lets another try")
+		d.note(func() { d.yielded = time.Now() })
+	}
 	return errors.Join(failures...)
 }
 

@@ -280,7 +280,7 @@ func (k *keeper) takeDuties(r *roster.Roster) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, key := range r.Held(k.name) {
-		if d := k.duties[key]; d == nil {
+		if d := k.duties[key]; d == nil || d.yielding() {
 			delete(r.Duties, key)
 		} else {
 			r.Duties[key] = roster.Duty{Holder: k.name, Ready: d.subscribed}
@@ -291,6 +291,9 @@ func (k *keeper) takeDuties(r *roster.Roster) {
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(k.duties)) {
+		if k.duties[key].yielding() {
+			continue
+		}
 		k.vacant[key] = cmp.Or(k.vacant[key], time.Now())
 		r.Identity = cmp.Or(r.Identity, k.bus.Name)
 		r.TakeDuty(k.name, key, time.Since(k.vacant[key]) >= beatTime)

@@ -49,6 +49,8 @@ type rig struct {
 	section   string
 	processes map[string]string
 	service   *httptest.Server
+	// more is further connections for the next node.
+	more string
 
 	mu     sync.Mutex
 	got    map[string][]string // by path
@@ -113,7 +115,7 @@ func (r *rig) start(name, dir, section string) *device {
 	r.Helper()
 	d := &device{T: r.T, dir: dir, web: testserver.FreeAddr(r.T)}
 	files := map[string]string{"sluice.yaml": fmt.Sprintf(
-		"device: %s\nconnections:\n  web: {url: 'listen://%s'}\n  crm: {url: %q}\n", name, d.web, r.service.URL)}
+		"device: %s\nconnections:\n  web: {url: 'listen://%s'}\n  crm: {url: %q}\n%s", name, d.web, r.service.URL, r.more)}
 	if section != "" {
 		files["sluice.yaml"] += "cluster: " + section + "\n"
 	}

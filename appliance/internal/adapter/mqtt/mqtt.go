@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/sluice/sluice/appliance/internal/adapter"
 	"github.com/sluice/sluice/appliance/internal/adapter/mqtt/link"
@@ -82,6 +83,9 @@ func New(env adapter.Env, config Config, options link.Options) *Connection {
 
 // LinkOptions says how to reach the broker, for a link of the caller's own.
 func (c *Connection) LinkOptions() link.Options { return c.options }
+
+// DownFor returns for how long the broker has been out of reach, or 0.
+func (c *Connection) DownFor() time.Duration { return c.health.DownFor() }
 
 // Sender implements adapter.Connection.
 func (c *Connection) Sender() adapter.Sender { return c.sender() }

@@ -28,7 +28,7 @@ func (e *events) report() (err error) {
 // into each outage, so that they meet a backlog.
 func (s *soak) disturb(ctx context.Context, likeliest *atomic.Int32) error {
 	s.events = events{swaps: map[time.Time]bool{}}
-	for turn := range int(s.duration / s.cycle()) {
+	for turn := 0; turn < int(s.duration/s.cycle()) && time.Since(s.began) < s.duration; turn++ {
 		for _, step := range []struct {
 			percent int
 			do      func() error

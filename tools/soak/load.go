@@ -13,11 +13,13 @@ import (
 )
 
 // loadAndDisturb runs the load, the disturbances and the sampling side by side.
+// The load outlasts the last cycle, since a broken bundle that gets no message passes its trial.
 func (s *soak) loadAndDisturb(ctx context.Context) error {
 	var likeliest atomic.Int32
+	var calm atomic.Bool
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.publish(ctx, &likeliest) })
-	group.Go(func() error { return s.disturb(ctx, &likeliest) })
+	group.Go(func() error { return s.publish(ctx, &likeliest, &calm) })
+	group.Go(func() error { defer calm.Store(true); return s.disturb(ctx, &likeliest) })
 	group.Go(func() error { return s.watch(ctx) })
 	return group.Wait()
 }
@@ -38,11 +40,11 @@ func sleep(ctx context.Context, d time.Duration) error {
 
 // publish keeps to the rate whatever the appliance does. Half of the messages go
 // to one process of each kind, so that those are busy enough to be tuned at any scale.
-func (s *soak) publish(ctx context.Context, likeliest *atomic.Int32) error {
+func (s *soak) publish(ctx context.Context, likeliest *atomic.Int32, calm *atomic.Bool) error {
 	const tick, poisonEvery = 50 * time.Millisecond, 50
 	publisher, err := s.broker.Publisher()
 	random, sent, routes := rand.New(rand.NewPCG(1, 0)), 0, 0
-	for at := tick; at <= s.duration && err == nil; at += tick {
+	for at := tick; (at <= s.duration || !calm.Load()) && err == nil; at += tick {
 		for ; sent < int(at.Seconds()*float64(s.rate)); sent++ {
 			t, path := random.IntN(s.mix.topics), int(likeliest.Load())
 			if sent%2 == 0 {

@@ -184,7 +184,7 @@ func (b *bench) optimizerBenchmark(name string, turns int, dir string, env ...st
 		metrics[found[2]], _ = strconv.ParseFloat(found[1], 64)
 	}
 	if err != nil || len(metrics) == 0 {
-		return nil, errors.Join(err, fmt.Errorf("Benchmark%s gave no results:\n%s", name, &out))
+		return nil, errors.Join(err, fmt.Errorf("the benchmark %s gave no results:\n%s", name, &out))
 	}
 	return metrics, nil
 }

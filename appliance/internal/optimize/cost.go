@@ -167,7 +167,7 @@ func (m Model) assigning(s *process.Assign) float64 {
 
 // kindsOf names what a step shares its correction with, the closest first.
 func kindsOf(step process.Step) []string {
-	subject := ""
+	var subject string
 	switch s := step.(type) {
 	case *process.Translate:
 		if subject = s.File; s.Skip {

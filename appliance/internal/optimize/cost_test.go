@@ -20,12 +20,12 @@ func costedProcess() *process.Process {
 }
 
 // measured is a profile in which each step has taken so many microseconds.
-func measured(p *process.Process, input monitor.Sample, micros ...time.Duration) *monitor.Profile {
+func measured(p *process.Process, input monitor.Sample, micros ...int) *monitor.Profile {
 	var r monitor.Recorder
 	for range 500 {
 		for i, step := range p.Steps {
 			own, _ := r.Step(stepKeys(p)[step], 0)
-			own.Record(monitor.Sample{Took: micros[i] * time.Microsecond, Size: input.Size})
+			own.Record(monitor.Sample{Took: time.Duration(micros[i]) * time.Microsecond, Size: input.Size})
 		}
 		r.Instance(input, monitor.Sample{Took: time.Microsecond})
 	}

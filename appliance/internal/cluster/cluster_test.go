@@ -83,7 +83,7 @@ func TestMessagesMeetWhicheverNodeTheyCameBy(t *testing.T) {
 
 func TestAnyNodeSteersTheWhole(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, map[string]string{"p": "receive: {from: web, path: /p}\nsteps: [{send: {to: crm, path: p}}]"})
+	r := newRig(t, map[string]string{"p": "receive: {from: web, path: /p}\ntrigger: {threads: 6}\nsteps: [{send: {to: crm, path: p}}]"})
 	r.answerWith(func(*http.Request) int { return http.StatusBadRequest })
 	a, b := r.pair()
 	call(a, node.OpSetPaused, node.Pausing{Process: "p", Paused: true})
@@ -104,6 +104,8 @@ func TestAnyNodeSteersTheWhole(t *testing.T) {
 			t.Errorf("the node %s has %d of the 12 messages", n.Name, n.Queued)
 		}
 	}
+
+	a.until("each node's threads to be divided", func(s node.Status) bool { return s.Processes[0].Sizes.Threads == 2*6 })
 
 	call(b, node.OpSetPaused, node.Pausing{Process: "p"})
 	a.until("the dead letters", func(s node.Status) bool { return s.Processes[0].Dead == 12 })

@@ -50,17 +50,19 @@ func (k *keeper) limited() bool {
 	return len(k.view.Load().Rules) > 0 || dispatch.Section.Of(k.site).MaxReceivers > 0
 }
 
-// useRules gives the partitions the roster's rules and pauses.
+// useRules gives the partitions the roster's rules and pauses, and their part of the threads.
 func (k *keeper) useRules(r *roster.Roster) {
 	if !slices.Equal(k.view.Load().Rules, r.Rules) && *k.state.Load() != roster.Joining {
 		k.node.Dispatcher().UseRules(r.Rules)
 	}
-	for _, s := range k.atWork() {
+	shifts := k.atWork()
+	for _, s := range shifts {
 		if !slices.Equal(s.rules, r.Rules) {
 			s.rules = r.Rules
 			s.node.Dispatcher().UseRules(r.Rules)
 		}
 		for _, t := range s.node.Triggers() {
+			t.Divide(int32(len(shifts))) // at most maxPartitions
 			p, _ := t.Process()
 			if slices.Contains(r.Paused, p.Name) {
 				t.Pause()

@@ -194,3 +194,29 @@ func (t *Trigger) Outcomes() (process string, passed, failed, dead int64) {
 	defer t.mu.Unlock()
 	return t.name, t.meter.Total(), t.counts.Failed, dead
 }
+
+// Divide says among how many partitions the node's threads are shared, so that a
+// node runs as many instances at once however many it owns. That is only for a
+// process that spreads freely: any other may have all its work in this one.
+func (t *Trigger) Divide(partitions int32) {
+	if max(1, t.divisor.Swap(partitions)) == partitions {
+		return
+	}
+	t.changing.Lock()
+	defer t.changing.Unlock()
+	old := t.setup.Load()
+	t.install(t.newSetup(old.process, old.plan, old.tuned))
+}
+
+// divide cuts the sizes that bound what is in flight. Tuned ones are this trigger's own.
+func (s *setup) divide(by int) {
+	if by <= 1 || SpreadOf(s.process) != SpreadFreely {
+		return
+	}
+	if s.Threads > 0 || s.tuned.Threads == 0 {
+		s.sizes.Threads = (s.sizes.Threads + by - 1) / by
+	}
+	if s.sizes.AckQueue > 1 && (s.AckQueue > 0 || s.tuned.AckQueue == 0) { // 1 has a meaning of its own
+		s.sizes.AckQueue = max(2, (s.sizes.AckQueue+by-1)/by)
+	}
+}

@@ -67,9 +67,10 @@ func (t *Trigger) newSetup(p *process.Process, compiled Plan, tuned Sizes) *setu
 		Threads: threads, Cache: cache, Refill: min(cache, cmp.Or(s.Refill, tuned.Refill, 2*threads)),
 		AckQueue: cmp.Or(s.AckQueue, tuned.AckQueue, 2*threads), CacheBytes: cmp.Or(s.CacheBytes, tuned.CacheBytes, defaultCacheBytes),
 	}
-	switch s.window = threads + s.sizes.AckQueue; {
+	s.divide(int(t.divisor.Load()))
+	switch s.window = s.sizes.Threads + s.sizes.AckQueue; {
 	case s.sizes.AckQueue == 1:
-		s.window = threads
+		s.window = s.sizes.Threads
 	case s.Volatile && s.AckQueue == 0:
 		s.window = max(s.window, volatileWindow)
 	}

@@ -71,6 +71,7 @@ type Trigger struct {
 	cancel context.CancelFunc
 
 	received, dropped atomic.Int64
+	divisor           atomic.Int32
 	lastFault         atomic.Pointer[string] // of a trial
 	closed, onTrial   atomic.Bool
 	changing          sync.Mutex // one change of the setup at a time

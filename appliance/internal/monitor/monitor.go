@@ -144,9 +144,15 @@ func (m *Meter) Compare(other *Meter) (longer float64, known bool) {
 		return 0, false
 	}
 	times := steadied(slices.Concat(mine, theirs))
-	a, doubtA := meanOf(times[:len(mine)])
-	b, doubtB := meanOf(times[len(mine):])
-	if b == 0 || math.Abs(a-b) < sure*math.Sqrt(doubtA+doubtB) { // Welch's test
+	a, _ := meanOf(times[:len(mine)])
+	b, _ := meanOf(times[len(mine):])
+	// Welch's test, on logarithms: on a busy machine many runs are held up for long.
+	for i := range times {
+		times[i] = math.Log1p(times[i])
+	}
+	logA, doubtA := meanOf(times[:len(mine)])
+	logB, doubtB := meanOf(times[len(mine):])
+	if b == 0 || (a > b) != (logA > logB) || math.Abs(logA-logB) < sure*math.Sqrt(doubtA+doubtB) {
 		return 0, true
 	}
 	return a/b - 1, true

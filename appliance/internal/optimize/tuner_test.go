@@ -97,8 +97,11 @@ func TestPlanThatMeasuresWorseIsTakenBack(t *testing.T) {
 	p := r.load(map[string]string{"p": text})["p"]
 	var log strings.Builder
 	tuner := optimize.NewTuner(t.Context(), r.set, r.compile(p), zerolog.New(&log))
-	long := "<x>" + strings.Repeat("a", 20_000) + "</x></m>"
-	inputs := slices.Repeat([]string{"<m><y>slow</y>" + long, "<m><y>k2</y>" + long, "<m><y>k2</y>" + long, "<m><y>k1</y>" + long}, monitor.Eager/4)
+	long := "<x>" + strings.Repeat("a", 8000) + "</x></m>"
+	inputs := slices.Repeat([]string{"<m><y>k2</y>" + long}, monitor.Eager)
+	for i := 0; i < len(inputs); i += 8 {
+		inputs[i] = "<m><y>slow</y>" + long
+	}
 	want := r.run(p, inputs)
 	var swaps []bool
 	for range 5 {
@@ -118,7 +121,7 @@ func TestPlanThatMeasuresWorseIsTakenBack(t *testing.T) {
 		t.Errorf("the log is\n%s", &log)
 	}
 	// Another workload is judged afresh.
-	r.play(tuner.Next, slices.Repeat([]string{"<m><y>k2</y></m>"}, monitor.Eager))
+	r.play(tuner.Next, slices.Repeat([]string{"<m><y>k1</y></m>"}, monitor.Eager))
 	if !tuner.Analyze(t.Context()) {
 		t.Error("no swap for another mix")
 	}

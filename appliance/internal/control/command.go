@@ -26,6 +26,9 @@ const (
 // ErrStale is the refusal of a command that quotes an earlier session.
 var ErrStale = errors.New("the command is from before the device's last start, or is a replay")
 
+// signerKey finds, in a command's context, the id of the key that signed it.
+type signerKey struct{}
+
 // commands keeps a command from running twice. It needs no clock and no disk:
 // a command quotes a random session, within which each id counts once.
 type commands struct {
@@ -99,7 +102,7 @@ func (s *Service) takeCommand(l *link.Link, m link.Message) {
 		return
 	}
 	s.workers.Go(func() {
-		ctx, cancel := context.WithTimeout(s.ctx, commandTime)
+		ctx, cancel := context.WithTimeout(context.WithValue(s.ctx, signerKey{}, signed.Signer()), commandTime)
 		defer cancel()
 		s.log.Info().Str("op", command.Request.Op).Str("key", signed.Signer()).Msg("performing a command")
 		response := s.node.Serve(ctx, command.Request)

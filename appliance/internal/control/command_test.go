@@ -51,9 +51,13 @@ func TestKeysRotate(t *testing.T) {
 	_, err := try(d, control.OpRemoveKey, removal)
 	r.wantError(err, "that is the last key")
 	call(d, control.OpAddKey, bundle.PublicOf(fresh).String())
+	_, err = try(d, control.OpRemoveKey, removal)
+	r.wantError(err, "cannot remove itself")
+	r.key = fresh
 	if left := call(d, control.OpRemoveKey, removal); len(left) != 1 || !left[0].Added {
 		t.Fatalf("got %+v", left)
 	}
+	r.key = old
 	d.restart() // with the old key in its sluice.yaml
 	_, err = try(d, node.OpStatus, node.Nothing{})
 	r.wantError(err, "which is not trusted")

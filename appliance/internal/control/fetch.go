@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,7 +10,6 @@ import (
 
 	"github.com/sluice/sluice/appliance/internal/adapter/mqtt/link"
 	"github.com/sluice/sluice/appliance/internal/bundle"
-	"github.com/sluice/sluice/appliance/internal/site"
 )
 
 const (
@@ -19,8 +19,8 @@ const (
 	windowChunks = 16
 	// stallTime without a chunk lets another offer have its turn.
 	stallTime = 15 * time.Second
-	// diskMargin is left free, since the store must be able to go on.
-	diskMargin = 32 << 20
+	// The most and the least that is left free, since the store must be able to go on.
+	widestMargin, narrowestMargin = 32 << 20, 1 << 20
 )
 
 var errSetAside = errors.New("the offer is withdrawn, or another goes first")
@@ -73,8 +73,8 @@ func (t *transfer) plan() error {
 	if err := t.shelf.keepOnly(wanted); err != nil {
 		return err
 	}
-	if free := t.s.node.Store().Stats().Free; free < m.Size()+diskMargin {
-		return fmt.Errorf("it needs %d bytes and %s to spare, and the disk has %d free", m.Size(), site.FormatSize(diskMargin), free)
+	if err := fits(m.Size(), t.s.node.Store().Stats().Free); err != nil {
+		return err
 	}
 	t.progress = Answer{Outcome: bundle.Outcome{Version: string(m.Version), State: bundle.Fetching}}
 	seen := map[string]bool{}
@@ -93,6 +93,15 @@ func (t *transfer) plan() error {
 		for i := have; i < Chunks(f); i++ {
 			t.pieces = append(t.pieces, piece{f, i})
 		}
+	}
+	return nil
+}
+
+// fits says why a push has no room. A small one fits into what a full store
+// leaves free, since it may be what ends the filling.
+func fits(size, free int64) error {
+	if margin := min(widestMargin, narrowestMargin+4*size); free < size+margin {
+		return fmt.Errorf("it needs %d bytes and %d to spare, and the disk has %d free", size, margin, free)
 	}
 	return nil
 }
@@ -177,7 +186,7 @@ func (t *transfer) pullWindow(l *link.Link) error {
 
 // next waits for a chunk, and meanwhile looks after the other offers.
 func (t *transfer) next(l *link.Link, chunks <-chan link.Message) (link.Message, error) {
-	stall := time.NewTicker(stallTime)
+	stall := time.NewTicker(cmp.Or(t.s.options.Stall, stallTime))
 	defer stall.Stop()
 	for {
 		select {
@@ -188,7 +197,13 @@ func (t *transfer) next(l *link.Link, chunks <-chan link.Message) (link.Message,
 		case <-t.s.ctx.Done():
 			return link.Message{}, errSetAside
 		case <-stall.C:
-			t.offer.tried = time.Now()
+			// On a slow link a chunk is long in coming. Any that the broker has
+			// comes before its answer to this, which changes no subscription.
+			if err := l.Unsubscribe(t.s.ctx, t.offer.topic); err != nil {
+				return link.Message{}, cmp.Or(l.Err(), errSetAside)
+			} else if len(chunks) == 0 {
+				t.offer.tried = time.Now()
+			}
 		case <-t.installer.Changes():
 			signal(t.s.report)
 		case <-t.wake:

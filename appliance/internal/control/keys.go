@@ -59,7 +59,11 @@ func openKeyring(n *node.Node, configured []minisign.PublicKey, log zerolog.Logg
 	}
 	OpKeys.Handle(n, func(context.Context, node.Nothing) ([]Key, error) { return k.list(), nil })
 	OpAddKey.Handle(n, func(_ context.Context, text string) ([]Key, error) { err := k.add(text); return k.list(), err })
-	OpRemoveKey.Handle(n, func(_ context.Context, r KeyRemoval) ([]Key, error) { err := k.remove(r.Key); return k.list(), err })
+	OpRemoveKey.Handle(n, func(ctx context.Context, r KeyRemoval) ([]Key, error) {
+		signer, _ := ctx.Value(signerKey{}).(string)
+		err := k.remove(r.Key, signer)
+		return k.list(), err
+	})
 	return k, nil
 }
 
@@ -99,7 +103,7 @@ func (k *keyring) add(text string) error {
 	return k.save(rotation{append(without(k.Added, key), key), without(k.Removed, key)}, key, "trusting a new key")
 }
 
-func (k *keyring) remove(which string) error {
+func (k *keyring) remove(which, signer string) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	trusted := k.under(k.rotation)
@@ -112,6 +116,8 @@ func (k *keyring) remove(which string) error {
 		return fmt.Errorf("the device trusts no key %.70q", which)
 	case len(trusted) == 1:
 		return errors.New("that is the last key, and without one nobody could reach the device; add another first")
+	case bundle.KeyID(trusted[i]) == signer:
+		return errors.New("a key cannot remove itself; sign with one that stays (--key), which shows that the device can still be reached")
 	}
 	return k.save(rotation{without(k.Added, trusted[i]), append(slices.Clone(k.Removed), trusted[i])}, trusted[i], "no longer trusting a key")
 }

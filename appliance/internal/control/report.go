@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/appliance/internal/adapter/mqtt/link"
@@ -69,7 +71,11 @@ func (s *Service) examine(ctx context.Context) (Status, *node.Status) {
 		status.Problems = []string{err.Error()}
 		return status, nil
 	}
-	switch status.Problems = problems(&figures); {
+	broken := s.node.BrokenSources()
+	for _, name := range slices.Sorted(maps.Keys(broken)) {
+		status.Problems = append(status.Problems, s.node.Site().Redact(broken[name].Error()))
+	}
+	switch status.Problems = append(status.Problems, problems(&figures)...); {
 	case !figures.Ready:
 		status.Health = Starting
 	case len(status.Problems) > 0:

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"aead.dev/minisign"
 	paho "github.com/eclipse/paho.mqtt.golang"
@@ -141,6 +142,7 @@ type device struct {
 	node                   *node.Node
 	keeper                 *keeper.Keeper
 	service                *control.Service
+	stall                  time.Duration
 }
 
 // device starts one with its own processes. Its trials last an hour, unless change says otherwise.
@@ -190,7 +192,7 @@ connections:
 	d.must(err)
 	d.keeper, err = keeper.Start(d.Context(), d.node, log)
 	d.must(err)
-	d.service, err = control.Start(d.node, control.Options{Log: log, Installers: map[string]control.Installer{bundle.KindSite: d.keeper}})
+	d.service, err = control.Start(d.node, control.Options{Log: log, Stall: d.stall, Installers: map[string]control.Installer{bundle.KindSite: d.keeper}})
 	d.must(err)
 	testserver.Next(d.T, d.node.Ready())
 	d.await("is online", func(seen remote.Device) bool { return seen.Online && seen.Health != control.Starting })

@@ -37,7 +37,9 @@ type Options struct {
 	Keys []minisign.PublicKey
 	// Installers take what is pushed, by kind.
 	Installers map[string]Installer
-	Log        zerolog.Logger
+	// Stall is how long a push may bring no chunk before another has its turn; 0 is 15 s.
+	Stall time.Duration
+	Log   zerolog.Logger
 }
 
 // Service is a device on the control topics.

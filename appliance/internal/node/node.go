@@ -58,6 +58,8 @@ type Node struct {
 
 	ready  chan struct{}
 	failed chan error
+	// persevering is set if no source's failure is to end the node.
+	persevering atomic.Bool
 	// ctx ends when the node stops serving; chores are what watches it.
 	ctx    context.Context
 	cancel context.CancelFunc

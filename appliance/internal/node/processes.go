@@ -84,6 +84,10 @@ func (n *Node) change(set, fallback *plan.Set) error {
 		for _, t := range n.AtWork() {
 			t.SetTrial(false)
 		}
+	} else if err == nil && sets[1] != nil {
+		for _, t := range n.AtWork() {
+			t.Rerun() // what the last trial has failed, the next may pass
+		}
 	}
 	n.chores.Go(func() {
 		for _, done := range retired {
@@ -102,7 +106,7 @@ func (n *Node) change(set, fallback *plan.Set) error {
 // switchTo makes the triggers and sources those of a set. It returns what to
 // wait for before the old plans are closed.
 func (n *Node) switchTo(set, fallback *plan.Set, first bool) (retired []<-chan struct{}, err error) {
-	cast, confirms := n.cast(set, fallback), set == n.set
+	cast, confirms, handovers := n.cast(set, fallback), set == n.set, n.handovers(set, fallback)
 	ctx, cancel := context.WithTimeout(n.ctx, drainTime(n.site))
 	defer cancel()
 	stale := n.staleSources(cast)
@@ -138,11 +142,11 @@ func (n *Node) switchTo(set, fallback *plan.Set, first bool) (retired []<-chan s
 	n.mu.Unlock()
 
 	if !confirms {
-		if err := n.releaseHeld(cast); err != nil {
+		if err := n.releaseHeld(cast, handovers); err != nil {
 			n.log.Error().Err(err).Msg("cannot give the processes the messages that were held for them")
 		}
 	}
-	if err = n.startSources(first); err != nil && first {
+	if err = n.startSources(first && n.persevering.Load()); err != nil && first {
 		return nil, err
 	}
 	for _, role := range cast {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -79,15 +80,79 @@ func (n *Node) cast(set, fallback *plan.Set) map[string]role {
 	return all
 }
 
-// releaseHeld gives each process the messages of old subscriptions that no
-// holder keeps any more.
-func (n *Node) releaseHeld(cast map[string]role) error {
-	for _, name := range trigger.Known(n.store) {
-		if of, held := strings.CutSuffix(name, heldSuffix); held && cast[name].process == nil {
-			if err := trigger.Move(n.ctx, n.store, name, of); err != nil {
-				return err
+// handover says where the messages that are stored under a name go: to a
+// process's queue, or among its dead letters.
+type handover struct {
+	from, process string
+	bury          bool
+}
+
+// handovers returns what a change to a set moves, if it ends a trial.
+func (n *Node) handovers(set, fallback *plan.Set) (all []handover) {
+	switch {
+	case n.fallback == nil || set == n.set:
+	case set == n.fallback:
+		for from, process := range n.heirs(n.fallback, n.set) {
+			all = append(all, handover{from: from, process: process})
+		}
+	case fallback == n.set: // one trial follows another, and may bring back a topic
+		lost := n.holders(n.fallback, set)
+		for name, h := range n.holders(n.fallback, n.set) {
+			if name != h.of {
+				all = append(all, handover{name, h.of, lost[name].process != nil || lost[h.of].process != nil})
 			}
 		}
 	}
-	return nil
+	return all
+}
+
+// heirs returns, for each process that a set adds, the one that it took a folder,
+// a table or a port from. No holder has kept a copy of what came by those.
+func (n *Node) heirs(old, set *plan.Set) map[string]string {
+	heirs, before, now := map[string]string{}, roles(old), roles(set)
+	for name, added := range now {
+		if before[name].plan != nil {
+			continue
+		}
+		var same, removed []string
+		for other, was := range before {
+			for _, s := range was.subscribed {
+				_, keeps := n.connections[s.from].(sessionKeeper)
+				alike := func(t subscription) bool { return t.from == s.from }
+				equal := func(t subscription) bool { return alike(t) && reflect.DeepEqual(s.options, t.options) }
+				switch {
+				case keeps || s.from == "" || slices.ContainsFunc(now[other].subscribed, equal):
+				case slices.ContainsFunc(added.subscribed, equal):
+					same = append(same, other)
+				case slices.ContainsFunc(added.subscribed, alike) && now[other].plan == nil:
+					removed = append(removed, other)
+				}
+			}
+		}
+		if len(same) == 0 {
+			same = removed
+		}
+		if len(slices.Compact(same)) == 1 {
+			heirs[name] = same[0]
+		}
+	}
+	return heirs
+}
+
+// releaseHeld makes the handovers, and gives each process the messages of old
+// subscriptions that no holder keeps any more.
+func (n *Node) releaseHeld(cast map[string]role, handovers []handover) (err error) {
+	for _, name := range trigger.Known(n.store) {
+		if of, held := strings.CutSuffix(name, heldSuffix); held && cast[name].process == nil {
+			handovers = append(handovers, handover{from: name, process: of})
+		}
+	}
+	for _, h := range handovers {
+		if h.bury {
+			err = errors.Join(err, n.buryHere(n.ctx, h.from, h.process, topicDropped))
+		} else {
+			err = errors.Join(err, trigger.Move(n.ctx, n.store, h.from, h.process))
+		}
+	}
+	return err
 }

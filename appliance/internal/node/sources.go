@@ -33,28 +33,69 @@ type running struct {
 }
 
 // launch counts the sources of a process that are not ready yet, and has the
-// error of one that never will be.
+// error of one that has given up.
 type launch struct {
 	unready atomic.Int32
 	failure atomic.Pointer[error]
 }
 
-// AwaitSources waits a little for the sources of new processes, and returns the
-// error of one that has given up. One whose broker is down has not.
-func (n *Node) AwaitSources(ctx context.Context) error {
+// pending reports whether the sources may yet become ready.
+func (l *launch) pending() bool { return l != nil && l.unready.Load() > 0 && l.failure.Load() == nil }
+
+// AwaitSources waits a little for the sources of new processes to become ready,
+// or to give up. One whose broker is down does neither.
+func (n *Node) AwaitSources(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	for _, r := range n.running() {
-		for s := r.start.Load(); s != nil && s.unready.Load() > 0; {
-			if failure := s.failure.Load(); failure != nil {
-				return *failure
-			}
-			if !adapter.Sleep(ctx, 2*time.Millisecond) {
-				break
-			}
+		for r.start.Load().pending() && adapter.Sleep(ctx, 2*time.Millisecond) {
 		}
 	}
-	return nil
+}
+
+// BrokenSources returns, by process, why a source has given up.
+func (n *Node) BrokenSources() map[string]error {
+	broken := map[string]error{}
+	for _, r := range n.running() {
+		if l := r.start.Load(); l != nil && l.failure.Load() != nil {
+			broken[r.name] = *l.failure.Load()
+		}
+	}
+	return broken
+}
+
+// Persevere keeps a source that cannot start from failing the node, which
+// becomes ready without it. That is for a device that is mended from afar.
+func (n *Node) Persevere() { n.persevering.Store(true) }
+
+// MendSources starts those again that have given up.
+func (n *Node) MendSources() {
+	n.changing.Lock()
+	defer n.changing.Unlock()
+	if n.stopped || len(n.BrokenSources()) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(n.ctx, drainTime(n.site))
+	defer cancel()
+	stopSources(ctx, n.staleSources(n.cast(n.set, n.fallback)))
+	_ = n.startSources(true) // which has no error when it is lenient
+}
+
+// noteReady makes the node ready once no source is awaited. The first processes
+// may have been replaced by then.
+func (n *Node) noteReady() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, r := range n.processes {
+		if l := r.start.Load(); l != nil && l.unready.Load() > 0 && (l.pending() || !n.persevering.Load()) {
+			return
+		}
+	}
+	select {
+	case <-n.ready:
+	default:
+		close(n.ready)
+	}
 }
 
 // subscription is all that a source and its inbox depend on.
@@ -158,21 +199,18 @@ func stopTriggers(ctx context.Context, all []*running) {
 
 // startSources starts those of every process that has none running. All are
 // made before any runs, since they may share a session. If one cannot be made,
-// the others run only to end at once, which frees what they share.
-func (n *Node) startSources(first bool) (err error) {
+// the others run only to end at once, which frees what they share. When it is
+// lenient, that one only counts as having given up.
+func (n *Node) startSources(lenient bool) (err error) {
 	if n.parent != nil {
 		return nil // a partition is fed by the cluster
 	}
 	var launches []func()
 	var stops []context.CancelFunc
-	var unready atomic.Int32
-	ready := func() {
-		if unready.Add(-1) == 0 && first {
-			close(n.ready)
-		}
-	}
-	unready.Add(1)
 	for _, r := range n.running() {
+		if len(r.wanted) == 0 {
+			r.start.Store(nil)
+		}
 		if r.subscribed != nil || len(r.wanted) == 0 {
 			continue
 		}
@@ -181,19 +219,18 @@ func (n *Node) startSources(first bool) (err error) {
 		r.subscribed, r.stop, stops = r.wanted, stop, append(stops, stop)
 		r.broken.Store(false)
 		began := new(launch)
+		began.unready.Store(int32(len(r.subscribed)))
 		r.start.Store(began)
 		for _, s := range r.subscribed {
-			i := s.entry
-			source, inbox, failure := n.source(r.trigger, s, sync.OnceFunc(func() { began.unready.Add(-1); ready() }))
-			if failure != nil {
-				err = errors.Join(err, &diag.Error{Pos: p.Receives[i].Pos, Err: failure})
-				continue
+			ended := func(err error) { n.sourceEnded(ctx, r, began, p.Receives[s.entry].Pos, err) }
+			switch source, inbox, failure := n.source(r.trigger, s, sync.OnceFunc(func() { began.unready.Add(-1); n.noteReady() })); {
+			case failure == nil:
+				launches = append(launches, func() { r.sources.Go(func() { ended(source.Run(ctx, inbox)) }) })
+			case lenient:
+				launches = append(launches, func() { ended(failure) })
+			default:
+				err = errors.Join(err, &diag.Error{Pos: p.Receives[s.entry].Pos, Err: failure})
 			}
-			unready.Add(1)
-			began.unready.Add(1)
-			launches = append(launches, func() {
-				r.sources.Go(func() { n.sourceEnded(ctx, r, p.Receives[i].Pos, source.Run(ctx, inbox)) })
-			})
 		}
 		defer func() { r.broken.CompareAndSwap(false, err != nil) }()
 	}
@@ -204,25 +241,29 @@ func (n *Node) startSources(first bool) (err error) {
 		run()
 	}
 	if err == nil {
-		ready()
+		n.noteReady()
 	}
 	return err
 }
 
-func (n *Node) sourceEnded(ctx context.Context, r *running, pos diag.Pos, err error) {
+func (n *Node) sourceEnded(ctx context.Context, r *running, began *launch, pos diag.Pos, err error) {
 	if err == nil || ctx.Err() != nil {
 		return
 	}
 	r.broken.Store(true)
 	err = diag.Errorf(pos, "the process %s cannot receive: %w", r.name, err)
-	r.start.Load().failure.Store(&err)
+	began.failure.Store(&err)
 	select {
 	case <-n.ready:
-		n.log.Error().Str("process", r.name).Msg(err.Error())
 	default:
-		select {
-		case n.failed <- err:
-		default:
+		if !n.persevering.Load() {
+			select {
+			case n.failed <- err:
+			default:
+			}
+			return
 		}
 	}
+	n.log.Error().Str("process", r.name).Msg(err.Error())
+	n.noteReady()
 }

@@ -13,15 +13,27 @@ import (
 	"github.com/sluice/sluice/appliance/internal/trigger"
 )
 
+const topicDropped = "the process no longer receives this topic"
+
 var errNoTrial = errors.New("no processes are on trial")
 
 // Try is Activate that can be taken back: the processes that ran before stay
 // compiled, and their subscriptions stay, until Confirm or Revert. To go on with
 // a trial after a start, give those processes as the fallback; else it is nil.
+//
+// Processes that are on trial are confirmed in the same step, so that whatever
+// they removed and the set brings back is never without its subscription.
 func (n *Node) Try(set, fallback *plan.Set) error {
 	n.changing.Lock()
 	defer n.changing.Unlock()
-	return n.change(set, cmp.Or(fallback, n.fallback, n.set))
+	old := n.fallback
+	if err := n.change(set, cmp.Or(fallback, n.set)); err != nil || old == nil {
+		return err
+	}
+	if err := n.dismiss(n.ctx, old); err != nil {
+		n.log.Error().Err(err).Msg("cannot clear away what the old processes have left")
+	}
+	return nil
 }
 
 // Confirm ends a trial for good. What was held for the old processes becomes
@@ -40,7 +52,7 @@ func (n *Node) Confirm(ctx context.Context) error {
 	var err error
 	for name, h := range held {
 		if name != h.of {
-			err = errors.Join(err, n.bury(ctx, name, h.of, "the process no longer receives this topic"))
+			err = errors.Join(err, n.bury(ctx, name, h.of, topicDropped))
 		}
 	}
 	return errors.Join(err, n.dismiss(ctx, old))
@@ -88,14 +100,14 @@ func (n *Node) await(retired []<-chan struct{}) {
 // dismiss buries the messages of an old set's processes that no longer run, and
 // ends the sessions that nothing uses any more.
 func (n *Node) dismiss(ctx context.Context, old *plan.Set) (err error) {
-	now := roles(n.set)
+	now := n.cast(n.set, n.fallback)
 	// A broker that is down keeps the session, which costs no message.
 	brief, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	for name, was := range roles(old) {
 		for _, s := range was.subscribed {
 			broker, ok := n.connections[s.from].(sessionKeeper)
-			if ok && !slices.ContainsFunc(now[name].subscribed, s.sharesSession) {
+			if ok && !slices.ContainsFunc(slices.Concat(now[name].subscribed, now[name+heldSuffix].subscribed), s.sharesSession) {
 				if err := n.forget(brief, broker, s); err != nil {
 					n.log.Warn().Err(err).Str("process", name).Msg("cannot end the session at the broker, which goes on queueing for it")
 				}
@@ -103,7 +115,7 @@ func (n *Node) dismiss(ctx context.Context, old *plan.Set) (err error) {
 		}
 	}
 	for name := range roles(old) {
-		if now[name].plan == nil {
+		if now[name].process == nil {
 			err = errors.Join(err, n.bury(ctx, name, name, "its process was removed"))
 		}
 	}
@@ -111,29 +123,73 @@ func (n *Node) dismiss(ctx context.Context, old *plan.Set) (err error) {
 }
 
 func (n *Node) bury(ctx context.Context, from, process, why string) error {
+	return errors.Join(n.buryHere(ctx, from, process, why), n.inPartitions(func(p *Node) error { return p.buryHere(p.ctx, from, process, why) }))
+}
+
+func (n *Node) buryHere(ctx context.Context, from, process, why string) error {
 	count, err := trigger.Bury(ctx, n.store, from, process, why)
 	if count > 0 {
 		n.log.Error().Str("process", process).Int("messages", count).Str("fault", dead.Removed).Str("detail", why).Msg("held messages became dead letters")
 	}
-	return errors.Join(err, n.inPartitions(func(p *Node) error { return p.bury(p.ctx, from, process, why) }))
+	return err
+}
+
+// Undo is what Replay must know of processes that have been taken back. It is
+// kept with their trial, since a restart may come first.
+type Undo struct {
+	// Heirs names, for a process that they added, the one whose source it took.
+	Heirs map[string]string `json:"heirs,omitempty"`
+	// Hasty are the processes whose expiry they shortened.
+	Hasty []string `json:"hasty,omitempty"`
+}
+
+// UndoOf returns that of a set which is about to be tried.
+func (n *Node) UndoOf(set *plan.Set) Undo {
+	n.changing.Lock()
+	defer n.changing.Unlock()
+	u, before := Undo{Heirs: n.heirs(n.set, set)}, roles(n.set)
+	for name, r := range roles(set) {
+		was, expiry := before[cmp.Or(u.Heirs[name], name)].process, r.process.Trigger.Expiry
+		if was != nil && expiry > 0 && (was.Trigger.Expiry == 0 || expiry < was.Trigger.Expiry) {
+			u.Hasty = append(u.Hasty, name)
+		}
+	}
+	return u
 }
 
 // Replay runs the inputs again that have become dead letters since a time by
-// the store's clock, and counts them. A rejected send stays, since its input is gone.
-func (n *Node) Replay(ctx context.Context, since int64) (count int, err error) {
+// the store's clock, and counts them. A rejected send stays, since its input is
+// gone, and so does what would have expired in any case.
+func (n *Node) Replay(ctx context.Context, since int64, u Undo) (count int, err error) {
 	n.burying.Lock()
 	defer n.burying.Unlock()
+	for from, process := range u.Heirs { // after a crash they are still there
+		if _, gone := n.Trigger(from); gone != nil {
+			err = errors.Join(err, trigger.Move(ctx, n.store, from, process))
+		}
+	}
 	until := n.store.Now()
-	err = n.visitMatching(ctx, func(l dead.Letter) bool {
-		_, err := n.Trigger(l.Process)
-		return l.Stored >= since && l.Stored <= until && l.Receiver == "" && l.Queue != "" && l.Fault != dead.Expired && err == nil
-	}, func(box *dead.Box, letters []dead.Letter) error {
+	home := func(l dead.Letter) *store.Queue {
+		process := cmp.Or(u.Heirs[l.Process], l.Process)
+		switch _, gone := n.Trigger(process); {
+		case l.Stored > until || l.Queue == "":
+		case l.Fault == dead.Expired && !slices.Contains(u.Hasty, l.Process), l.Fault == dead.Removed && process == l.Process:
+		case l.Receiver == "" && gone == nil:
+			return trigger.Queue(n.store, process)
+		case l.Receiver != "" && l.Fault == dead.Expired:
+			outbox, _ := n.queueFor(l) // without one it stays
+			return outbox
+		}
+		return nil
+	}
+	err = errors.Join(err, n.visitMatching(ctx, func(l dead.Letter) bool { return l.Stored >= since }, func(box *dead.Box, letters []dead.Letter) error {
+		homes := map[string]*store.Queue{}
+		letters = slices.DeleteFunc(letters, func(l dead.Letter) bool { homes[l.ID] = home(l); return homes[l.ID] == nil })
 		count += len(letters)
-		queue := trigger.Queue(n.store, box.Process())
-		return box.Remove(ctx, letters, func(dead.Letter) *store.Queue { return queue })
-	})
+		return box.Remove(ctx, letters, func(l dead.Letter) *store.Queue { return homes[l.ID] })
+	}))
 	return count, errors.Join(err, n.inPartitions(func(p *Node) error {
-		more, err := p.Replay(p.ctx, since+p.store.Now()-n.store.Now())
+		more, err := p.Replay(p.ctx, since+p.store.Now()-n.store.Now(), u)
 		count += more
 		return err
 	}))

@@ -17,9 +17,19 @@ const untilTrialEnds = time.Duration(math.MaxInt64)
 func (t *Trigger) SetTrial(on bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.onTrial.Swap(on) || on {
-		return
+	if t.onTrial.Swap(on) && !on {
+		t.rerun()
 	}
+}
+
+// Rerun runs the messages again that have failed and wait, for one trial that follows another.
+func (t *Trigger) Rerun() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.rerun()
+}
+
+func (t *Trigger) rerun() {
 	t.lastFault.Store(nil)
 	for it, stop := range t.sleepers {
 		if it.failing() {

@@ -22,6 +22,8 @@ const (
 	longestDetail = 4000
 )
 
+var errByCommand = errors.New("rolled back by a command")
+
 // rolledBackError is why processes that had passed their checks could not begin their trial.
 type rolledBackError struct{ error }
 
@@ -33,19 +35,24 @@ func (k *Keeper) Reload(ctx context.Context) error {
 	if e := k.running(); e.Version != Local {
 		return fmt.Errorf(`the bundle %s runs, not the site's own folder; "sluice bundle rollback --to local" goes back to that`, e.Version)
 	}
-	return k.introduce(ctx, Entry{Version: Local, Cause: "reload"}, func(*record) {})
+	return k.introduce(ctx, Entry{Version: Local, Cause: "reload"}, nil, func(*record) {})
 }
 
 // introduce checks an entry's processes and puts them on trial, or records why
-// not. With success it also records what accepted does.
-func (k *Keeper) introduce(ctx context.Context, e Entry, accepted func(*record)) error {
+// not. With success it also records what accepted does. A patch has the base
+// that it was built on.
+func (k *Keeper) introduce(ctx context.Context, e Entry, base *Entry, accepted func(*record)) error {
 	defer k.sweep()
 	set, err := k.check(ctx, e)
 	k.looking.Lock()
 	defer k.looking.Unlock()
 	if err == nil {
-		k.judge(true)
-		err = k.swap(set, e, accepted)
+		if k.judge(true); base != nil && base.Folder != k.running().Folder {
+			set.Close()
+			err = fmt.Errorf("%s, which it patches, has been rolled back meanwhile", base.Version)
+		} else {
+			err = k.swap(set, e, accepted)
+		}
 	}
 	if _, recorded := errors.AsType[rolledBackError](err); err != nil && !recorded && ctx.Err() == nil {
 		k.refuse(e, err)
@@ -95,15 +102,21 @@ func (k *Keeper) siteOf(e Entry, settings map[string]string) *site.Site {
 	return &s
 }
 
-// swap records checked processes and then runs them. A device that runs none
-// has nothing better to go back to, so there they have no trial.
+// swap records checked processes and then runs them, which passes those that are
+// on trial. A device that runs none has nothing better to go back to, so there
+// they have no trial.
 func (k *Keeper) swap(set *plan.Set, e Entry, accepted func(*record)) error {
 	if e.State = bundle.Trial; k.config.trial == 0 || len(k.node.Triggers()) == 0 {
 		e.State = bundle.Active
+		k.conclude()
 	}
+	k.node.Persevere()
 	before, next := k.record.Load(), k.record.Load().clone()
+	if k.trial != nil {
+		next.pass()
+	}
 	next.add(e)
-	next.Since, next.Replay, next.Deaths, next.Suspect = k.node.Store().Now(), false, 0, ""
+	next.Since, next.Undo, next.Replay, next.Deaths, next.Suspect = k.node.Store().Now(), k.node.UndoOf(set), false, 0, ""
 	if accepted(&next); e.State == bundle.Trial {
 		next.Deaths = 1 // until a stop says otherwise
 	}
@@ -113,32 +126,47 @@ func (k *Keeper) swap(set *plan.Set, e Entry, accepted func(*record)) error {
 		set.Close()
 		return err
 	}
-	now := k.tally()
+	now, excused := k.tally(), k.node.BrokenSources()
 	usual := now.less(k.since)
-	var err error
-	if e.State == bundle.Trial {
+	if err := k.run(set, e.State); err != nil {
+		return errors.Join(err, k.file.Save(*before))
+	}
+	if k.since = now; before.in(bundle.Trial) != nil {
+		k.since = now.afterTrial(k.tally())
+	}
+	if broken := k.broken(excused); broken != nil && e.State == bundle.Trial {
+		k.record.Store(&next)
+		k.watch(usual, excused)
+		k.revert(broken)
+		return rolledBackError{broken}
+	} else if broken != nil {
+		next.History[0].Detail = k.detail(broken)
+	}
+	k.publish(&next)
+	if k.log.Info().Str("version", e.Version).Str("state", string(e.State)).Msg("running new processes"); e.State == bundle.Trial {
+		k.watch(usual, excused)
+	}
+	return nil
+}
+
+// run hands the node new processes, and waits for their sources: whoever hears
+// that they run may send at once.
+func (k *Keeper) run(set *plan.Set, state bundle.State) (err error) {
+	if state == bundle.Trial {
 		err = k.node.Try(set, nil)
 	} else {
 		err = k.node.Replace(k.ctx, set)
 	}
 	if err != nil {
-		return errors.Join(err, k.file.Save(*before))
+		return err
 	}
-	// Whoever hears that they run may send at once, so they should be subscribed.
-	broken := k.node.AwaitSources(k.ctx)
-	k.since = now
-	if broken != nil && e.State == bundle.Trial {
-		k.record.Store(&next)
-		k.watch(usual)
-		k.revert(broken)
-		return rolledBackError{broken}
-	}
-	k.publish(&next)
-	if k.log.Info().Str("version", e.Version).Str("state", string(e.State)).Msg("running new processes"); e.State == bundle.Trial {
-		k.watch(usual)
-	} else {
+	if k.trial != nil || state == bundle.Active {
 		k.standIn.Store(nil)
 	}
+	if k.trial != nil {
+		k.endTrial()
+	}
+	k.node.AwaitSources(k.ctx)
 	return nil
 }
 
@@ -151,16 +179,17 @@ type Rollback struct {
 // Rollback goes back to earlier processes, and returns their entry. What those
 // on trial have failed is run again.
 func (k *Keeper) Rollback(ctx context.Context, to Rollback) (Entry, error) {
+	if k.takeBack(to) {
+		return k.running(), nil
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	defer k.sweep()
-	k.looking.Lock()
-	defer k.looking.Unlock()
-	byCommand := errors.New("rolled back by a command")
-	if r := k.record.Load(); k.trial != nil && (to.To == "" || to.To == r.settled().Version) {
-		k.revert(byCommand)
+	if k.takeBack(to) { // what was being checked is on trial now
 		return k.running(), nil
 	}
+	k.looking.Lock()
+	defer k.looking.Unlock()
 	e, err := k.target(to.To)
 	if err != nil {
 		return e, err
@@ -174,12 +203,12 @@ func (k *Keeper) Rollback(ctx context.Context, to Rollback) (Entry, error) {
 		return e, errors.New(`no earlier processes are kept; "--to local" leaves the device without any`)
 	}
 	if k.trial != nil {
-		k.revert(byCommand)
+		k.revert(errByCommand)
 	}
 	if err := k.node.Replace(k.ctx, set); err != nil {
 		return e, err
 	}
-	_ = k.node.AwaitSources(k.ctx) // one that gives up has logged why, and there is no going back further
+	k.node.AwaitSources(k.ctx) // one that gives up has logged why, and there is no going back further
 	e.State, e.Cause, e.Detail, e.Order, e.Manifest = bundle.Active, "rollback", "", "", ""
 	k.standIn.Store(nil)
 	k.note(func(r *record) {
@@ -189,13 +218,25 @@ func (k *Keeper) Rollback(ctx context.Context, to Rollback) (Entry, error) {
 					other.State = bundle.RolledBack
 				}
 			}
-			was.State, was.Detail = bundle.RolledBack, byCommand.Error()
+			was.State, was.Detail = bundle.RolledBack, errByCommand.Error()
 		}
 		r.add(e)
 	})
 	k.since = k.tally()
 	k.log.Warn().Str("version", e.Version).Msg("rolled back by a command")
 	return k.running(), nil
+}
+
+// takeBack ends a trial, if that is what a rollback asks for. It does not wait
+// for the next bundle's tests, which may take minutes.
+func (k *Keeper) takeBack(to Rollback) bool {
+	k.looking.Lock()
+	defer k.looking.Unlock()
+	if k.trial == nil || to.To != "" && to.To != k.record.Load().settled().Version {
+		return false
+	}
+	k.revert(errByCommand)
+	return true
 }
 
 func (k *Keeper) target(version string) (Entry, error) {

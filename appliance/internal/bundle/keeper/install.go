@@ -32,7 +32,8 @@ func (k *Keeper) Changes() <-chan struct{} { return k.changes }
 // Outcome implements control.Installer.
 func (k *Keeper) Outcome(d *bundle.Delivery) (bundle.Outcome, bool) {
 	for _, e := range k.record.Load().History {
-		if e.Order == d.Order.ID {
+		// A patch has no version to keep it from coming back by a second order, as a canary's does.
+		if e.Order == d.Order.ID || d.Manifest.Patch && e.Manifest == d.Order.Manifest && e.State != bundle.Refused {
 			return e.outcome(), true
 		}
 	}
@@ -88,10 +89,11 @@ func (k *Keeper) Install(ctx context.Context, d *bundle.Delivery, dir string) er
 		Version: string(m.Version), Cause: "push", Note: m.Note, Signer: d.Signer,
 		Order: d.Order.ID, Manifest: d.Order.Manifest, Folder: strings.ToLower(rand.Text()),
 	}
-	if err := k.receive(ctx, &e, m, dir); err != nil {
+	base, err := k.receive(ctx, &e, m, dir)
+	if err != nil {
 		return err
 	}
-	return k.introduce(ctx, e, func(r *record) {
+	return k.introduce(ctx, e, base, func(r *record) {
 		if d.Order.Time.After(r.LastOrder) {
 			r.LastOrder = d.Order.Time
 		}
@@ -101,21 +103,23 @@ func (k *Keeper) Install(ctx context.Context, d *bundle.Delivery, dir string) er
 	})
 }
 
-// receive gives an entry its files, or records why it cannot have them.
-func (k *Keeper) receive(ctx context.Context, e *Entry, m *bundle.Manifest, dir string) error {
+// receive gives an entry its files, or records why it cannot have them. For a
+// patch it returns what that is built on.
+func (k *Keeper) receive(ctx context.Context, e *Entry, m *bundle.Manifest, dir string) (base *Entry, err error) {
 	k.looking.Lock()
 	defer k.looking.Unlock()
 	if m.Patch {
 		k.judge(true) // so that it is not built on what is about to be taken back
+		base = new(k.running())
 	}
-	err := k.suspect(e.Order)
+	err = k.suspect(e.Order)
 	if err == nil {
 		err = k.shelve(ctx, e, m, dir)
 	}
 	if err != nil && ctx.Err() == nil {
 		k.refuse(*e, err)
 	}
-	return err
+	return base, err
 }
 
 // suspect counts the run as one that died checking an order, until it has not.

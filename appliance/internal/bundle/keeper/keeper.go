@@ -12,9 +12,11 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/sluice/sluice/appliance/internal/adapter"
 	"github.com/sluice/sluice/appliance/internal/bundle"
 	"github.com/sluice/sluice/appliance/internal/durable"
 	"github.com/sluice/sluice/appliance/internal/node"
@@ -24,6 +26,9 @@ import (
 
 // mostDeaths in a row are blamed on what was being checked, or was on trial.
 const mostDeaths = 3
+
+// mendEvery is how often a source that has given up is started again.
+const mendEvery = 30 * time.Second
 
 // Keeper runs a node's processes. It is safe for concurrent use.
 type Keeper struct {
@@ -63,6 +68,9 @@ func Start(ctx context.Context, n *node.Node, log zerolog.Logger) (*Keeper, erro
 	}
 	k.record.Store(&r)
 	k.ctx, k.cancel = context.WithCancel(context.Background())
+	if slices.ContainsFunc(r.History, func(e Entry) bool { return e.Cause == "push" }) {
+		n.Persevere()
+	}
 	k.looking.Lock()
 	defer k.looking.Unlock()
 	if err := k.resume(ctx); err != nil {
@@ -70,6 +78,11 @@ func Start(ctx context.Context, n *node.Node, log zerolog.Logger) (*Keeper, erro
 		return nil, err
 	}
 	k.serve()
+	k.watches.Go(func() {
+		for adapter.Sleep(k.ctx, mendEvery) {
+			n.MendSources()
+		}
+	})
 	if c := n.Cluster(); c != nil {
 		k.watches.Go(func() { k.confer(c) })
 	}
@@ -94,7 +107,7 @@ func (k *Keeper) resume(ctx context.Context) error {
 	}
 	if tried := k.resumeTrial(ctx); tried != nil {
 		if err = k.node.Try(tried, settled); err == nil {
-			k.watch(nil)
+			k.watch(nil, nil)
 		}
 		return err
 	}

@@ -128,7 +128,7 @@ func (k *Keeper) setSetting(ctx context.Context, c SettingChange) ([]Setting, er
 func (k *Keeper) applySettings(ctx context.Context, settings map[string]string) error {
 	k.looking.Lock()
 	defer k.looking.Unlock()
-	k.judge(true) // what the trial would fall back to has the old settings
+	k.conclude() // what the trial would fall back to has the old settings
 	set, err := k.load(ctx, k.running(), settings)
 	if err == nil {
 		err = k.node.Activate(set)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/appliance/internal/bundle"
+	"github.com/sluice/sluice/appliance/internal/node"
 )
 
 const (
@@ -51,8 +52,9 @@ type record struct {
 	LastOrder time.Time      `json:"last_order,omitzero"`
 	// Since is when the trial began, by the store's clock. With Replay set it
 	// has failed, and its dead letters have yet to be run again.
-	Since  int64 `json:"since,omitempty"`
-	Replay bool  `json:"replay,omitempty"`
+	Since  int64     `json:"since,omitempty"`
+	Replay bool      `json:"replay,omitempty"`
+	Undo   node.Undo `json:"undo,omitzero"`
 	// Deaths counts the runs in a row that ended without a stop during the trial,
 	// and Checks those that did while the Suspect order was being checked.
 	Deaths  int    `json:"deaths,omitempty"`

@@ -59,6 +59,16 @@ func (now tallies) less(before tallies) tallies {
 	return since
 }
 
+// afterTrial returns where a trial starts from that follows another. What that
+// one held has become dead letters meanwhile, and what it failed runs again.
+func (before tallies) afterTrial(now tallies) tallies {
+	start := tallies{}
+	for name, t := range before {
+		start[name] = tally{passed: t.passed, failed: t.failed, dead: now[name].dead - (now[name].failed - t.failed)}
+	}
+	return start
+}
+
 // yardstick is what the tallies of a trial are held against.
 type yardstick struct {
 	usual     tallies
@@ -123,12 +133,14 @@ type trial struct {
 	last   tallies
 	moved  map[string]time.Time // when each process's tally last changed
 	cancel context.CancelFunc
+	// excused are the processes that could not receive before it either.
+	excused map[string]error
 }
 
 // watch begins the trial of the processes that have just been activated.
-func (k *Keeper) watch(usual tallies) {
+func (k *Keeper) watch(usual tallies, excused map[string]error) {
 	ctx, cancel := context.WithCancel(k.ctx)
-	t := &trial{yardstick: newYardstick(usual, float64(k.config.tolerance)/100), moved: map[string]time.Time{}, cancel: cancel}
+	t := &trial{yardstick: newYardstick(usual, float64(k.config.tolerance)/100), moved: map[string]time.Time{}, cancel: cancel, excused: excused}
 	k.trial = t
 	for name, now := range k.tally() {
 		if _, known := k.since[name]; !known { // its dead letters are from an earlier life
@@ -145,19 +157,43 @@ func (k *Keeper) watch(usual tallies) {
 				return
 			}
 			k.looking.Lock()
-			if k.trial == t {
-				k.judge(time.Since(began) >= k.config.trial)
+			if k.trial == t && time.Since(began) >= k.config.trial {
+				k.conclude()
+			} else if k.trial == t {
+				k.judge(false)
 			}
 			k.looking.Unlock()
 		}
 	})
 }
 
-// judge ends the trial, if there is one: at once if faults have risen, and
-// else if this is its last look.
+// conclude ends the trial, if there is one.
+func (k *Keeper) conclude() {
+	if k.judge(true); k.trial != nil {
+		k.confirm()
+	}
+}
+
+// broken says why a process that is not excused cannot receive, if one cannot.
+func (k *Keeper) broken(excused map[string]error) error {
+	broken := k.node.BrokenSources()
+	for _, name := range slices.Sorted(maps.Keys(broken)) {
+		if excused[name] == nil {
+			return broken[name]
+		}
+	}
+	return nil
+}
+
+// judge takes back what is on trial if a source has given up or faults have
+// risen. At the last look that takes less evidence.
 func (k *Keeper) judge(last bool) {
 	t := k.trial
 	if t == nil {
+		return
+	}
+	if err := k.broken(t.excused); err != nil {
+		k.revert(err)
 		return
 	}
 	seen := k.tally().less(k.since)
@@ -175,9 +211,7 @@ func (k *Keeper) judge(last bool) {
 			return
 		}
 	}
-	if t.last = seen; last {
-		k.confirm()
-	}
+	t.last = seen
 }
 
 // example says what the process's last fault was.
@@ -238,7 +272,7 @@ func (k *Keeper) replay() {
 	if !r.Replay {
 		return
 	}
-	count, err := k.node.Replay(k.ctx, r.Since)
+	count, err := k.node.Replay(k.ctx, r.Since, r.Undo)
 	if err != nil {
 		k.log.Error().Err(err).Msg(`cannot replay what the rolled-back processes failed; "sluice dead retry" does`)
 		return

@@ -25,6 +25,8 @@ const (
 	Unknown bundle.State = "unknown"
 	// Silent ones were online, and have not finished in time.
 	Silent bundle.State = "no_answer"
+	// Overtaken ones had not finished when another push withdrew this one.
+	Overtaken bundle.State = "overtaken"
 )
 
 // Result is what has become of a push on one device.
@@ -35,8 +37,8 @@ type Result struct {
 	Fetched int64 `json:"fetched"`
 }
 
-// Failed reports whether the device has refused, rolled back or fallen silent.
-func (r Result) Failed() bool { return r.State.Failed() || r.State == Silent }
+// Failed reports whether the device has refused, rolled back, fallen silent or been given another push.
+func (r Result) Failed() bool { return r.State.Failed() || r.State == Silent || r.State == Overtaken }
 
 // Push is a bundle on its way.
 type Push struct {
@@ -65,6 +67,8 @@ type pushing struct {
 	results map[string]Result
 	needed  map[string]bool // hashes
 	news    time.Time
+	// withdrawn is set once another push has taken the offer off the broker.
+	withdrawn bool
 }
 
 // To offers the bundle to one address and waits for the devices there. The
@@ -110,7 +114,7 @@ func (u *pushing) run(ctx context.Context, s *session) error {
 	if err := up.offer(ctx, u.offer, found, bundle.PublicOf(u.Key)); err != nil {
 		return err
 	}
-	for err == nil && !u.over() {
+	for err == nil && !u.over() && !u.withdrawn {
 		if err = up.send(ctx, u.lacked()); err == nil {
 			err = u.listen(ctx, s, up)
 		}
@@ -118,10 +122,10 @@ func (u *pushing) run(ctx context.Context, s *session) error {
 	switch {
 	case err != nil && !errors.Is(err, errSilence):
 		return err
-	case !u.order.To.IsGroup() && u.decided(device, false):
+	case u.withdrawn, !u.order.To.IsGroup() && u.decided(device, false):
 		return up.withdraw(ctx, u.order, u.Bundle.Manifest)
 	}
-	return up.send(ctx, u.lacked()) // for those who come later
+	return up.send(ctx, u.Bundle.Manifest.Files) // for those who come, or ask, later
 }
 
 // listen takes the next message.
@@ -151,6 +155,9 @@ func (u *pushing) onTrial() bool {
 }
 
 func (u *pushing) hear(m message) {
+	if len(m.body) == 0 && m.topic == u.Topics.Offer(u.order.To, u.Bundle.Manifest.Kind, u.order.ID) {
+		u.withdrawn = true
+	}
 	var a control.Answer
 	if json.Unmarshal(m.body, &a) != nil || a.Device == "" {
 		return
@@ -210,10 +217,14 @@ func (u *pushing) conclude() []Result {
 		u.awaited[name] = u.Offline
 	}
 	for name, r := range u.results {
-		if u.awaited[name] && !u.decided(name, u.Trial) {
+		switch {
+		case u.decided(name, u.Trial):
+		case u.withdrawn:
+			r.State, r.Detail = Overtaken, fmt.Sprintf(`another push to %s has taken this one's place; "sluice bundle history" tells what the device made of each`, u.order.To)
+		case u.awaited[name]:
 			r.State, r.Detail = Silent, fmt.Sprintf("no news for %s, and its last state was %s; the broker keeps the push for it", u.Patience, r.State)
-			u.results[name] = r
 		}
+		u.results[name] = r
 	}
 	return slices.SortedFunc(maps.Values(u.results), func(a, b Result) int { return strings.Compare(a.Device, b.Device) })
 }

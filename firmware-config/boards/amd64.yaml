@@ -1,7 +1,8 @@
 # A PC with UEFI, which boots from SATA, NVMe, USB or virtio. This kernel has no eMMC driver.
 arch: amd64
 loader: systemd-boot
-cmdline: console=tty0 console=ttyS0,115200 quiet panic=5 oops=panic
+# The timer check can fail, and panic, in a virtual machine on a busy host.
+cmdline: console=tty0 console=ttyS0,115200 quiet panic=5 oops=panic no_timer_check
 
 sources:
   kernel:

@@ -88,7 +88,7 @@ connections:
   uplink: {url: "mqtt://broker.test:${UPLINK_PORT}"}
 control: {connection: plant}
 serial: {summary: 10s}
-firmware: {trial: 60s, settle: 5s}
+firmware: {trial: 45s, settle: 5s}
 `
 	err = appliance.WriteSite(r.path("site"), map[string]string{
 		"sluice.yaml":  r.config,

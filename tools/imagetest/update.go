@@ -8,9 +8,33 @@ import (
 	"github.com/sluice/sluice/tools/internal/image"
 )
 
-// checkUpdate pushes two broken updates and a good one, while messages wait for
-// a dead uplink.
+// checkPanic pushes an update whose kernel panics, which only the boot loader can undo.
+func (r *rig) checkPanic() error {
+	return r.withQueue(
+		func() error { return r.update("panics", "rdinit=/missing", "did not boot") },
+		func() error { return r.vm.await("Kernel panic", "booting .*slot=a", "fell back", ready) },
+	)
+}
+
+// checkUpdate pushes an update that boots and has no network, and then a good one.
 func (r *rig) checkUpdate() error {
+	return r.withQueue(
+		func() error {
+			return r.update("offline", "initcall_blacklist=virtio_net_driver_init", "does not reach the control broker")
+		},
+		func() error {
+			return r.vm.await("slot=b version=offline", "failed its trial", "booting .*slot=a", ready)
+		},
+		func() error { return r.update("good", "", "") },
+		func() error { return r.vm.await("slot=b version=good", "firmware kept") },
+		// With these, it has booted more often than a trial has tries.
+		func() error { r.vm.pullPlug(); return r.boot("slot=b version=good") },
+		func() error { r.vm.pullPlug(); return r.boot("slot=b version=good", ready) },
+	)
+}
+
+// withQueue does things while messages wait for a dead uplink, and expects them all afterwards.
+func (r *rig) withQueue(things ...func() error) error {
 	l, err := r.newLoad()
 	if err != nil {
 		return err
@@ -22,20 +46,8 @@ func (r *rig) checkUpdate() error {
 		func() error {
 			return r.vm.until("the messages to be queued", func() bool { _, seen, _ := l.counts(); return seen == ahead })
 		},
-		func() error { return r.update("panics", "rdinit=/missing", "did not boot") },
-		func() error { return r.vm.await("Kernel panic", "booting .*slot=a", "fell back", ready) },
-		func() error {
-			return r.update("offline", "initcall_blacklist=virtio_net_driver_init", "does not reach the control broker")
-		},
-		func() error {
-			return r.vm.await("slot=b version=offline", "failed its trial", "booting .*slot=a", ready)
-		},
-		func() error { return r.update("good", "", "") },
-		func() error { return r.vm.await("slot=b version=good", "firmware kept") },
-		// More boots than a trial has tries.
-		func() error { r.vm.pullPlug(); return r.boot("slot=b version=good", ready) },
-		func() error { r.vm.pullPlug(); return r.link("uplink", true) },
-		func() error { return r.boot("slot=b version=good", ready) },
+		func() error { return steps(things...) },
+		func() error { return r.link("uplink", true) },
 		func() error { return l.awaitAll(r.vm) },
 	)
 }

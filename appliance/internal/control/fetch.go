@@ -2,12 +2,15 @@ package control
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/sluice/sluice/appliance/internal/adapter"
 	"github.com/sluice/sluice/appliance/internal/adapter/mqtt/link"
 	"github.com/sluice/sluice/appliance/internal/bundle"
 )
@@ -161,11 +164,16 @@ func (t *transfer) pullWindow(l *link.Link) error {
 	}
 	// If it fails, the link has; or else a subscription stays that brings nothing more.
 	defer func() { _ = l.Unsubscribe(t.s.ctx, slices.Collect(maps.Keys(filters))...) }()
-	early := map[string][]byte{}
+	ctx, cancel := context.WithCancel(t.s.ctx)
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	defer cancel()
+	early, dry := map[string][]byte{}, make(chan struct{}, 1)
+	asking.Go(func() { t.keepAsking(ctx, l, dry) })
 	for range filters {
 		p := t.pieces[0]
 		for early[t.topic(p)] == nil {
-			m, err := t.next(l, chunks)
+			m, err := t.next(l, chunks, dry)
 			if err != nil {
 				return err
 			}
@@ -184,11 +192,36 @@ func (t *transfer) pullWindow(l *link.Link) error {
 	return nil
 }
 
+func (t *transfer) stall() time.Duration { return cmp.Or(t.s.options.Stall, stallTime) }
+
+// keepAsking subscribes again, ever less often, to the chunks that do not come,
+// and signals dry each time. Some brokers, the embedded one too, pass over a
+// message that is retained just as the subscription is made.
+func (t *transfer) keepAsking(ctx context.Context, l *link.Link, dry chan struct{}) {
+	const longest = 5 * time.Minute
+	for pause := t.stall() / 30; ; pause = min(2*pause, longest) {
+		before := len(t.awaited())
+		// This ends no subscription, and its answer comes behind whatever a slow link is still bringing.
+		if !adapter.Sleep(ctx, pause) || l.Unsubscribe(ctx, t.offer.topic) != nil {
+			return
+		}
+		if missing := t.awaited(); len(missing) == before && before > 0 {
+			if signal(dry); l.Subscribe(ctx, missing) != nil {
+				return
+			}
+		}
+	}
+}
+
+func (r *receiver) awaited() map[string]byte {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.wanted)
+}
+
 // next waits for a chunk, and meanwhile looks after the other offers.
-func (t *transfer) next(l *link.Link, chunks <-chan link.Message) (link.Message, error) {
-	stall := time.NewTicker(cmp.Or(t.s.options.Stall, stallTime))
-	defer stall.Stop()
-	for {
+func (t *transfer) next(l *link.Link, chunks <-chan link.Message, dry <-chan struct{}) (link.Message, error) {
+	for began := time.Now(); ; {
 		select {
 		case m := <-chunks:
 			return m, nil
@@ -196,12 +229,8 @@ func (t *transfer) next(l *link.Link, chunks <-chan link.Message) (link.Message,
 			return link.Message{}, l.Err()
 		case <-t.s.ctx.Done():
 			return link.Message{}, errSetAside
-		case <-stall.C:
-			// On a slow link a chunk is long in coming. Any that the broker has
-			// comes before its answer to this, which changes no subscription.
-			if err := l.Unsubscribe(t.s.ctx, t.offer.topic); err != nil {
-				return link.Message{}, cmp.Or(l.Err(), errSetAside)
-			} else if len(chunks) == 0 {
+		case <-dry:
+			if time.Since(began) >= t.stall() {
 				t.offer.tried = time.Now()
 			}
 		case <-t.installer.Changes():

@@ -121,6 +121,39 @@ func TestWhatAShorterExpiryBuriedIsReplayed(t *testing.T) {
 	r.expect("local", 7, 7, 7)
 }
 
+func TestSendsThatAShorterExpiryBuriedAreDelivered(t *testing.T) {
+	r := newRig(t)
+	uplink := testserver.StartRelay(t, r.server.Addr)
+	sending := func(trigger string) files {
+		return files{"processes/p.yaml": "receive: {from: plant, topic: in/p}\n" + trigger + "\nsteps: [{send: {to: uplink, topic: out/up}}]"}
+	}
+	uplink.Cut()
+	d := r.device(sending(""), func(d *device) {
+		d.config = fmt.Sprintf("  uplink: {url: 'mqtt://%s'}\nbundles: {trial: 1h}", uplink.Addr)
+	})
+	r.send("p", 7, 7, 7)
+	testserver.Eventually(t, "three sends wait", func() bool { return call(d, node.OpStatus, node.Nothing{}).Processes[0].Received == 3 })
+	p := r.pushOf(r.pack(sending("trigger: {expiry: 1ms}")))
+	p.Trial = true
+	if results, err := p.To(t.Context(), bundle.Device("gw")); err != nil || results[0].State != bundle.RolledBack {
+		t.Fatalf("got %+v, %v", results, err)
+	}
+	uplink.Mend()
+	r.expect("up", 7, 7, 7)
+}
+
+func TestADeviceBecomesReadyWithProcessesThatReplaceUnreadyOnes(t *testing.T) {
+	r := newRig(t)
+	d := r.device(nil, func(d *device) { d.config = fmt.Sprintf("  down: {url: 'mqtt://%s'}", testserver.FreeAddr(t)) })
+	r.push(r.pack(files{"processes/p.yaml": "receive: {from: down, topic: in/p}\nsteps: []"}), bundle.Active, "")
+	d.stop()
+	d.launch()
+	d.await("is starting", func(seen remote.Device) bool { return seen.Online && seen.Health == control.Starting })
+	r.push(r.pack(tagging("p", "p")), bundle.Trial, "")
+	d.pass()
+	testserver.Next(t, d.node.Ready())
+}
+
 func TestAPatchThatACanaryHasRolledBackStaysAway(t *testing.T) {
 	r := newRig(t)
 	d := r.device(tagging("p", "local"), func(d *device) { d.config = "bundles: {trial: 0}" })

@@ -171,6 +171,14 @@ func (d *device) write(content files) {
 
 func (d *device) start() {
 	d.Helper()
+	d.launch()
+	testserver.Next(d.T, d.node.Ready())
+	d.await("is online", func(seen remote.Device) bool { return seen.Online && seen.Health != control.Starting })
+}
+
+// launch is start without the waiting.
+func (d *device) launch() {
+	d.Helper()
 	d.write(files{"sluice.yaml": fmt.Sprintf(`device: %s
 threads: 2
 drain: 2s
@@ -194,8 +202,6 @@ connections:
 	d.must(err)
 	d.service, err = control.Start(d.node, control.Options{Log: log, Stall: d.stall, Installers: map[string]control.Installer{bundle.KindSite: d.keeper}})
 	d.must(err)
-	testserver.Next(d.T, d.node.Ready())
-	d.await("is online", func(seen remote.Device) bool { return seen.Online && seen.Health != control.Starting })
 }
 
 func (d *device) stop() {

@@ -108,7 +108,8 @@ func (c Config) serverOptions(s *site.Site, secure *tls.Config, token string) *s
 		// The server forms no cluster without a port for clients. Only this process knows its token.
 		ServerName: s.Device, Host: "127.0.0.1", Port: server.RANDOM_PORT, Authorization: token, NoSigs: true,
 		LameDuckGracePeriod: retryPause, LameDuckDuration: 2 * retryPause,
-		JetStream: true, StoreDir: filepath.Join(s.Data, "cluster"), SyncAlways: true, DisableJetStreamBanner: true,
+		ReconnectErrorReports: 3600, // or a node that is down costs two lines a second
+		JetStream:             true, StoreDir: filepath.Join(s.Data, "cluster"), SyncAlways: true, DisableJetStreamBanner: true,
 		Cluster: server.ClusterOpts{
 			Name: c.Name, Host: host, Advertise: c.Advertise, Username: c.Username, Password: c.Password, AuthTimeout: 10,
 			PingInterval: pingInterval, MaxPingsOut: maxPingsOut, PoolSize: 1,

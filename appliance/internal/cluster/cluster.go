@@ -27,6 +27,7 @@ var errLeftOut error
 // The calls between nodes.
 const (
 	verbLook    = "look"    // the roster has changed
+	verbBeat    = "beat"    // a lease is renewed
 	verbPut     = "put"     // store a batch of messages
 	verbRequest = "request" // run a message whose caller waits
 	verbServe   = "serve"   // perform an operation in a partition
@@ -57,6 +58,7 @@ type member struct {
 	partitions map[int]*partition
 	duties     map[string]*duty // the newest of each key
 	sources    map[entry]adapter.Source
+	heard      map[string]sighting // the last beat that each node has told of
 
 	wake chan struct{}
 	// ctx ends when the node has left; chores are what watches it.
@@ -87,7 +89,7 @@ func Open(ctx context.Context, s *site.Site, log zerolog.Logger) (*node.Node, er
 	}
 	m := &member{
 		site: s, log: log, name: s.Device, run: rand.Text()[:16], subscribing: apartClientIDs(s), wake: make(chan struct{}, 1),
-		partitions: map[int]*partition{}, duties: map[string]*duty{}, sources: map[entry]adapter.Source{},
+		partitions: map[int]*partition{}, duties: map[string]*duty{}, sources: map[entry]adapter.Source{}, heard: map[string]sighting{},
 	}
 	m.lease = lease{epoch: time.Now(), lapsed: m.lapsed, expired: m.abort}
 	m.view.Store(&view{Roster: roster.New(config.Partitions), stale: make(chan struct{})})
@@ -118,7 +120,8 @@ func (m *member) handlers() map[string]peer.Handler {
 			m.look()
 			return nil, nil
 		},
-		verbPut: m.inPartition((*shift).put), verbRequest: m.inPartition((*shift).request),
+		verbBeat: m.hear,
+		verbPut:  m.inPartition((*shift).put), verbRequest: m.inPartition((*shift).request),
 		verbServe: m.inPartition((*shift).serve), verbAdopt: m.inPartition((*shift).adopt),
 	}
 }
@@ -172,6 +175,7 @@ func (m *member) Leave(ctx context.Context) {
 		_ = m.edit(parting, func(r *roster.Roster) error { // or else the lease runs out
 			if r.Members[m.name].Run == m.run {
 				r.Remove(m.name, time.Now())
+				r.Members[m.name] = roster.Member{State: roster.Down, Since: time.Now(), Left: true}
 			}
 			return nil
 		})

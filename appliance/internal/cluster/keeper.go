@@ -33,6 +33,7 @@ const (
 type keeper struct {
 	*member
 	started time.Time
+	beats   uint64
 	// seen holds each member's last beat, and when it was first read.
 	seen map[string]sighting
 	// steady is since when reading has not failed, and joined since when the node is in.
@@ -43,12 +44,6 @@ type keeper struct {
 	// alone is set if this device has had MQTT sessions of its own.
 	alone bool
 	shares
-}
-
-type sighting struct {
-	run  string
-	beat uint64
-	at   time.Time
 }
 
 func newKeeper(m *member) *keeper {
@@ -138,7 +133,7 @@ func (m *member) write(ctx context.Context, r *roster.Roster, revision uint64, n
 		return err
 	}
 	for _, name := range r.Alive() {
-		m.peer.Tell(r.Members[name].Run, verbLook)
+		m.peer.Tell(r.Members[name].Run, verbLook, nil)
 	}
 	return m.bus.conn.FlushWithContext(ctx)
 }
@@ -190,6 +185,7 @@ func (k *keeper) round() error {
 		}
 		if out == nil {
 			k.lease.renew(writing)
+			k.tell(r)
 		}
 	}
 	k.announce(k.view.Load().Roster, r)
@@ -203,33 +199,12 @@ func (k *keeper) round() error {
 
 func (k *keeper) beat(r *roster.Roster) {
 	own := r.Members[k.name]
-	own.Beat++
+	k.beats++
+	own.Beat = k.beats
 	r.Members[k.name] = own
 	if r.Alive()[0] == k.name && time.Since(k.turned) >= beatTime {
 		r.Turn, k.turned = (r.Turn+1)%(1<<30), time.Now()
 	}
-}
-
-// evict removes the members whose lease had run out when the reading began.
-func (k *keeper) evict(r *roster.Roster, began time.Time) {
-	for _, name := range r.Alive() {
-		m, last := r.Members[name], k.seen[name]
-		switch {
-		case m.Run != last.run || m.Beat != last.beat:
-			k.seen[name] = sighting{m.Run, m.Beat, time.Now()}
-		case m.Run != k.run && began.Sub(last.at) >= evictTime && began.Sub(k.steady) >= steadyTime:
-			r.Remove(name, time.Now())
-		}
-	}
-}
-
-// silent returns the members whose lease has run out, as far as this node can tell.
-func (k *keeper) silent() map[string]bool {
-	silent := map[string]bool{}
-	for name, last := range k.seen {
-		silent[name] = time.Since(last.at) >= leaseTime
-	}
-	return silent
 }
 
 // enrol keeps the node among the members, or says why it is not one.
@@ -245,6 +220,8 @@ func (k *keeper) enrol(r *roster.Roster) error {
 		own, k.joined = roster.Member{Run: k.run, Since: k.started}, time.Now()
 	}
 	own.State, own.Edition = *k.state.Load(), r.Edition
+	// Nodes that start together get a moment to show up, or the first would take all.
+	own.Settled = own.State != roster.Leaving && time.Since(k.joined) >= steadyTime
 	r.Members[k.name] = own
 	if r.Identity == "" && k.alone {
 		r.Identity = k.name // so that its sessions go on, with what the broker has queued
@@ -270,12 +247,6 @@ func (k *keeper) resign() bool {
 	return len(k.held()) > 0
 }
 
-// settled reports whether the node may take on work.
-func (k *keeper) settled(r *roster.Roster) bool {
-	// Nodes that start together get a moment to show up, or the first would take all.
-	return r.Members[k.name].State != roster.Leaving && time.Since(k.joined) >= steadyTime
-}
-
 func (k *keeper) takeDuties(r *roster.Roster) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -287,7 +258,7 @@ func (k *keeper) takeDuties(r *roster.Roster) {
 		}
 	}
 	maps.DeleteFunc(k.vacant, func(key string, _ time.Time) bool { return k.duties[key] == nil || r.Duties[key].Holder != "" })
-	if !k.settled(r) || len(r.In(roster.Joining)) > 0 {
+	if !r.Members[k.name].Settled || len(r.In(roster.Joining)) > 0 {
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(k.duties)) {
@@ -307,7 +278,7 @@ func (k *keeper) announce(old, r *roster.Roster) {
 		case m.State == before.State && m.Run == before.Run || !known && m.State == roster.Down:
 		case m.State == roster.Down && name == k.name:
 			k.log.Info().Msg("the others have taken over this node's work, and it joins anew")
-		case m.State == roster.Down && before.State != roster.Leaving:
+		case m.State == roster.Down && !m.Left:
 			k.log.Warn().Str("node", name).Msg("a node has stopped answering; the others take over its work")
 		default:
 			k.log.Info().Str("node", name).Str("state", string(m.State)).Msg("the cluster has changed")

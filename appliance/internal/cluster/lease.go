@@ -10,7 +10,7 @@ import (
 )
 
 // A node counts from just before its last write to the roster, and the others
-// from just after they have read that. So the times below pass in this order
+// from just after they know of that. So the times below pass in this order
 // whatever the clocks say, as long as they run.
 const (
 	beatTime = time.Second

@@ -100,7 +100,7 @@ func (k *keeper) takePartitions(r *roster.Roster) {
 			r.Partitions[p.number] = ""
 		}
 	}
-	if k.settled(r) {
+	if r.Members[k.name].Settled {
 		r.TakePartitions(k.name)
 	}
 }
@@ -117,12 +117,6 @@ func (k *keeper) runPartitions(r *roster.Roster) {
 			p.ctx, p.cancel = context.WithCancel(k.ctx)
 			k.partitions[number] = p
 			k.chores.Go(p.run)
-		}
-	}
-	// A node that has only just come takes nothing yet, so nothing is freed for it.
-	for _, name := range r.In(roster.Up, roster.Joining) {
-		if r.Members[name].Beat <= uint64(steadyTime/beatTime)+1 {
-			return
 		}
 	}
 	if number, ok := r.Surplus(k.name); ok && k.partitions[number] != nil {

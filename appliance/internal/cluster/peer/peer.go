@@ -123,9 +123,9 @@ func (p *Peer) Call(ctx context.Context, node, verb string, request []byte) ([]b
 	return p.unpack(ctx, m.Data)
 }
 
-// Tell is Call without a request or an answer. It may be lost.
-func (p *Peer) Tell(node, verb string) {
-	_ = p.conn.Publish(p.subject(node, verb), p.pack(nil, succeeded))
+// Tell is Call without an answer. It may be lost.
+func (p *Peer) Tell(node, verb string, request []byte) {
+	_ = p.conn.Publish(p.subject(node, verb), p.pack(request, succeeded))
 }
 
 func (p *Peer) pieceSize() int {

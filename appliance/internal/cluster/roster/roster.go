@@ -60,6 +60,9 @@ type Member struct {
 	// Run tells one start of the node from the next, and is its address.
 	Run   string `json:"run"`
 	State State  `json:"state"`
+	// Settled is set once it takes on work, and Left if it went down in good order.
+	Settled bool `json:"settled,omitempty"`
+	Left    bool `json:"left,omitempty"`
 	// Beat grows with each of its writes, which renews its lease.
 	Beat uint64 `json:"beat"`
 	// Edition is the last that it has put into effect.
@@ -184,7 +187,9 @@ func (r *Roster) TakePartitions(name string) {
 
 // Surplus returns a partition that a node should hand on, if it has one.
 func (r *Roster) Surplus(name string) (partition int, ok bool) {
-	if r.above(name, r.partitionsOf) < 2 || slices.Contains(r.Partitions, "") {
+	// Nothing is freed for a node that would not take it yet.
+	early := slices.ContainsFunc(r.In(Up, Joining), func(other string) bool { return !r.Members[other].Settled })
+	if early || r.above(name, r.partitionsOf) < 2 || slices.Contains(r.Partitions, "") {
 		return 0, false
 	}
 	return slices.Max(r.Owned(name)), true

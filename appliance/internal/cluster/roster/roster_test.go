@@ -84,9 +84,9 @@ func TestPartitionsEndUpEven(t *testing.T) {
 			t.Fatalf("the nodes own %q", r.Partitions)
 		}
 	}
-	r.Members["a"] = Member{State: Up}
+	r.Members["a"] = Member{State: Up, Settled: true}
 	settle(7)
-	r.Members["b"], r.Members["c"] = Member{State: Up}, Member{State: Joining}
+	r.Members["b"], r.Members["c"] = Member{State: Up, Settled: true}, Member{State: Joining, Settled: true}
 	settle(2, 2, 3)
 	r.TakeDuty("a", "plant/orders", false)
 	r.TakeDuty("a", "plant/readings", false)

@@ -14,13 +14,30 @@ import (
 )
 
 // Create writes a file from a reader. Its name is durable after SyncDir.
+// A file that could not be written whole is removed.
 func Create(path string, from io.Reader) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
 	_, err = io.Copy(f, from)
-	return errors.Join(err, f.Sync(), f.Close())
+	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}
+
+// Write makes a file of parts, name and all. A power cut during the call may
+// leave some of it, so use Replace for a file that is already relied on.
+func Write(path string, parts ...[]byte) error {
+	readers := make([]io.Reader, len(parts))
+	for i, part := range parts {
+		readers[i] = bytes.NewReader(part)
+	}
+	if err := Create(path, io.MultiReader(readers...)); err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(path))
 }
 
 // Copy copies a file, and makes the folders that the copy needs. Its name is

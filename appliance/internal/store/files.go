@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/sluice/sluice/appliance/internal/durable"
 	"github.com/sluice/sluice/appliance/internal/store/wire"
 )
 
@@ -43,7 +44,7 @@ func (f *files) load(e *engine) error {
 			f.remove([]byte(entry.Name()))
 		}
 	}
-	return errors.Join(err, syncDir(filepath.Dir(f.dir)))
+	return errors.Join(err, durable.SyncDir(filepath.Dir(f.dir)))
 }
 
 func (f *files) path(number []byte) string { return filepath.Join(f.dir, string(number)) }
@@ -51,7 +52,7 @@ func (f *files) path(number []byte) string { return filepath.Join(f.dir, string(
 func (f *files) create(value []byte) (number []byte, err error) {
 	f.last++
 	number = strconv.AppendUint(nil, f.last, 10)
-	return number, writeSynced(f.path(number), value, binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(value)))
+	return number, durable.Write(f.path(number), value, binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(value)))
 }
 
 func (f *files) read(number []byte) ([]byte, error) {

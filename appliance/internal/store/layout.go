@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/sluice/sluice/appliance/internal/durable"
 )
 
 // layoutVersion covers the folder and everything this package encodes.
@@ -63,7 +65,7 @@ func checkVersion(dir string) error {
 	path := filepath.Join(dir, versionFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 {
-		return writeSynced(path, fmt.Appendf(nil, "%d\n", layoutVersion))
+		return durable.Write(path, fmt.Appendf(nil, "%d\n", layoutVersion))
 	}
 	if err != nil {
 		return err
@@ -76,29 +78,4 @@ func checkVersion(dir string) error {
 		return fmt.Errorf("the store in %s has layout %d, and this Sluice reads up to %d; run a newer one", dir, version, layoutVersion)
 	}
 	return nil
-}
-
-// writeSynced makes a file that survives a power cut, name and all.
-func writeSynced(path string, parts ...[]byte) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	for _, part := range parts {
-		if err == nil {
-			_, err = f.Write(part)
-		}
-	}
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
-	}
-	return syncDir(filepath.Dir(path))
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

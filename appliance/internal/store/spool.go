@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/sluice/sluice/appliance/internal/durable"
 	"github.com/sluice/sluice/appliance/internal/store/wire"
 )
 
@@ -88,7 +89,7 @@ func (q *Queue) writeSpool(w *spoolWrite) error {
 		_, err = at.Write(w.pieces[i])
 	}
 	if err = errors.Join(err, syncData(f), f.Close()); err == nil && w.offset == 0 {
-		err = syncDir(filepath.Dir(path))
+		err = durable.SyncDir(filepath.Dir(path))
 	}
 	return err
 }
@@ -175,5 +176,5 @@ func (s *Store) loadSpools() error {
 		}
 		q.settleSpool(nil)
 	}
-	return errors.Join(err, syncDir(s.opts.Dir))
+	return errors.Join(err, durable.SyncDir(s.opts.Dir))
 }

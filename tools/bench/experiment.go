@@ -75,7 +75,7 @@ func (b *bench) carelessOrders() error {
 		}
 		fmt.Printf("\n  %3d KB", size.kB)
 		for _, t := range times {
-			fmt.Printf(" %8.0f µs %4.2f×", micros(t), ratio(times[0], t))
+			fmt.Printf(" %8.0f µs %4.2f×", measure.Micros(t), ratio(times[0], t))
 		}
 		rows = append(rows, chartRow{fmt.Sprint(size.kB, " KB"), times})
 	}
@@ -142,7 +142,7 @@ func (b *bench) skewedSwitch() error {
 		return err
 	}
 	fmt.Printf("A skewed switch of 16 paths: CPU time per instance\n  none %.1f µs, workload %.1f µs\n  %.2f×; %s\n",
-		micros(times[0]), micros(times[1]), ratio(times[0], times[1]), b.verdict("workload alone gains 5% on a skewed switch", ratio(times[0], times[1]) >= 1.05))
+		measure.Micros(times[0]), measure.Micros(times[1]), ratio(times[0], times[1]), b.verdict("workload alone gains 5% on a skewed switch", ratio(times[0], times[1]) >= 1.05))
 	return nil
 }
 

@@ -157,6 +157,4 @@ func (b *bench) verdict(target string, met bool) string {
 	return "target MISSED: " + target
 }
 
-func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
-
 func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }

@@ -27,7 +27,7 @@ func (b *bench) order() error {
 		return err
 	}
 	fmt.Printf("  sluice    %8.1f µs  (%s)\n  xsltproc  %8.1f µs\n  %.2f× libxslt; %s\n",
-		micros(ours), allocations, micros(theirs), ratio(theirs, ours), b.verdict("the order at 4× libxslt", theirs >= 4*ours))
+		measure.Micros(ours), allocations, measure.Micros(theirs), ratio(theirs, ours), b.verdict("the order at 4× libxslt", theirs >= 4*ours))
 	return nil
 }
 
@@ -42,7 +42,7 @@ func (b *bench) validate() error {
 		return err
 	}
 	fmt.Printf("  sluice    %8.1f µs\n  xmllint   %8.1f µs\n  %.2f× libxml2; %s\n",
-		micros(ours), micros(theirs), ratio(theirs, ours), b.verdict("validation no slower than xmllint", ours <= theirs))
+		measure.Micros(ours), measure.Micros(theirs), ratio(theirs, ours), b.verdict("validation no slower than xmllint", ours <= theirs))
 	return nil
 }
 
@@ -78,7 +78,7 @@ func (b *bench) try() error {
 		return err
 	}
 	fmt.Printf("  sluice try %7.0f ms  (the first run: %.0f ms)\n  xsltproc   %7.0f ms\n  %.2f× xsltproc; %s\n",
-		micros(ours.CPU)/1000, micros(first.CPU)/1000, micros(theirs.CPU)/1000, ratio(theirs.CPU, ours.CPU),
+		measure.Micros(ours.CPU)/1000, measure.Micros(first.CPU)/1000, measure.Micros(theirs.CPU)/1000, ratio(theirs.CPU, ours.CPU),
 		b.verdict("try in a third of xsltproc's time", 3*ours.CPU <= theirs.CPU))
 	return nil
 }

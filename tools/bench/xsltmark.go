@@ -8,6 +8,7 @@ import (
 	"regexp"
 
 	"github.com/sluice/sluice/tools/internal/archive"
+	"github.com/sluice/sluice/tools/internal/measure"
 )
 
 func (b *bench) xsltmark() error {
@@ -66,6 +67,6 @@ func (b *bench) xsltmarkCase(suite, name string) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	fmt.Printf("  %-12s %10.1f %10.1f %6.2f×\n", name, micros(ours), micros(theirs), ratio(theirs, ours))
+	fmt.Printf("  %-12s %10.1f %10.1f %6.2f×\n", name, measure.Micros(ours), measure.Micros(theirs), ratio(theirs, ours))
 	return ratio(theirs, ours), nil
 }

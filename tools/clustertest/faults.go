@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/sluice/sluice/tools/internal/appliance"
 )
 
 // resumeLimit is how long a fault may hold up any message.
@@ -74,7 +76,7 @@ func (t *trial) freeze(_ context.Context, n *node) error {
 // thaw wakes a node. For a moment its requests may be those that it had begun.
 func (t *trial) thaw(ctx context.Context, n *node) error {
 	defer t.with(func() { t.frozen = "" })
-	return errors.Join(n.run.Signal(syscall.SIGCONT), sleep(ctx, 500*time.Millisecond))
+	return errors.Join(n.run.Signal(syscall.SIGCONT), appliance.Sleep(ctx, 500*time.Millisecond))
 }
 
 // mend ends a cut, once the node has shown that it takes nothing and says why.
@@ -145,9 +147,9 @@ func runFaults(ctx context.Context, o options) error {
 func (t *trial) join(ctx context.Context) error {
 	first := t.nodes[0]
 	_, err := t.sluice("rule", "add", first.dir, "--name", "slow", "--service", "service", "--interface", "limited", "--count", strconv.Itoa(limit))
-	err = errors.Join(err, sleep(ctx, time.Second))
+	err = errors.Join(err, appliance.Sleep(ctx, time.Second))
 	_, pausing := t.sluice("pause", first.dir, "ordered")
-	if err = errors.Join(err, pausing, sleep(ctx, time.Second), first.stop()); err != nil {
+	if err = errors.Join(err, pausing, appliance.Sleep(ctx, time.Second), first.stop()); err != nil {
 		return err
 	}
 	backlog := t.sent()
@@ -229,7 +231,7 @@ func (t *trial) inflict(ctx context.Context, name string) error {
 // catchUp waits for all that is sent up to a second from now, and returns the
 // longest that a message has taken since the last call.
 func (t *trial) catchUp(ctx context.Context) (slowest time.Duration, err error) {
-	if err = sleep(ctx, time.Second); err == nil {
+	if err = appliance.Sleep(ctx, time.Second); err == nil {
 		err = t.awaitArrival(ctx, t.sent())
 	}
 	t.with(func() { slowest, t.slowest = t.slowest, 0 })

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/sluice/sluice/tools/internal/appliance"
 )
 
 const (
@@ -211,7 +213,7 @@ func (l *ledger) feed(ctx context.Context, r *rig, takers func() []*node) error 
 	topics := map[string][]string{
 		"relay": {"relay"}, "ordered": {"ordered"}, "limited": {"limited"}, "pairs": {"left", "right"}, "once": {"once", "once"}, "counted": {"counted"},
 	}
-	for round := 0; err == nil && sleep(ctx, step) == nil; round++ {
+	for round := 0; err == nil && appliance.Sleep(ctx, step) == nil; round++ {
 		for name, into := range topics {
 			n, body := l.next(name)
 			for _, topic := range into {

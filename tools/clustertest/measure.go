@@ -63,9 +63,9 @@ func runScale(ctx context.Context, o options) error {
 		}
 	}, func(r *rig, _ []*node) (rate [2]float64, _ error) {
 		err := r.broker.Flood(backlog, backlog, sends.Load, func(int64) (string, []byte) { return "in", []byte("{}") })
-		err = errors.Join(err, sleep(ctx, warmUp))
+		err = errors.Join(err, appliance.Sleep(ctx, warmUp))
 		began, sent, invoked := time.Now(), sends.Load(), invokes.Load()
-		err = errors.Join(err, sleep(ctx, span))
+		err = errors.Join(err, appliance.Sleep(ctx, span))
 		took := time.Since(began).Seconds()
 		return [2]float64{float64(sends.Load()-sent) / took, float64(invokes.Load()-invoked) / took}, err
 	})
@@ -125,7 +125,7 @@ func measureCost(ctx context.Context, r *rig, nodes []*node) (c cost, err error)
 		}
 	})
 	before := usage(nodes)
-	err = errors.Join(err, sleep(ctx, idle))
+	err = errors.Join(err, appliance.Sleep(ctx, idle))
 	rested := usage(nodes)
 	c.idleCPU, c.idleWritten, c.idleRSS = (rested.CPU-before.CPU).Seconds()/idle.Seconds(), float64(rested.Written-before.Written)/idle.Seconds(), rested.RSS
 

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/tools/internal/appliance"
+	"github.com/sluice/sluice/tools/internal/command"
 	"github.com/sluice/sluice/tools/internal/mosquitto"
 )
 
@@ -138,14 +139,7 @@ func (n *node) stop() error {
 
 // sluice runs a command, and returns what it prints.
 func (r *rig) sluice(args ...string) ([]byte, error) {
-	var complaints strings.Builder
-	cmd := exec.Command(r.binary, args...)
-	cmd.Stderr = &complaints
-	out, err := cmd.Output()
-	if err != nil {
-		err = fmt.Errorf("sluice %s: %w: %s", strings.Join(args, " "), err, &complaints)
-	}
-	return out, err
+	return command.Output(exec.Command(r.binary, args...))
 }
 
 // status is the part of "sluice status --json" that is checked.
@@ -198,20 +192,11 @@ func await(ctx context.Context, what string, ok func() bool) error {
 		if time.Since(began) > patience {
 			return fmt.Errorf("waited %s for %s", patience, what)
 		}
-		if err := sleep(ctx, 200*time.Millisecond); err != nil {
+		if err := appliance.Sleep(ctx, 200*time.Millisecond); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // mark writes a line into every node's log, to tell what its warnings are about.

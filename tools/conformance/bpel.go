@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/sluice/sluice/tools/internal/archive"
 )
 
 // betsyNamespace is that of the messages of the suite's one interface.
@@ -43,7 +45,7 @@ func importProcess(ctx context.Context, e engine, dir, file string) (site string
 		return "", o, err
 	}
 	config := "device: test\nconnections:\n  TestPartnerLink: {url: \"http://127.0.0.1:1\"}\n  OverwritePartnerLink: {url: \"http://127.0.0.1:1\"}\n"
-	if err = writeFile(filepath.Join(site, "sluice.yaml"), []byte(config)); err != nil {
+	if err = archive.WriteFile(filepath.Join(site, "sluice.yaml"), []byte(config)); err != nil {
 		return "", o, err
 	}
 	if o, err = e.exec(ctx, dir, e.binary, "import", file, "--site", site); err != nil || o.code != 0 {
@@ -94,7 +96,7 @@ func checkRun(ctx context.Context, e engine, dir string, row map[string]string) 
 	}
 	element := "testElement" + strings.TrimPrefix(row["operation"], "startProcess") + "Request"
 	input := filepath.Join(site, "input.xml")
-	if err := writeFile(input, fmt.Appendf(nil, `<%s xmlns="%s">%s</%[1]s>`, element, betsyNamespace, row["input"])); err != nil {
+	if err := archive.WriteFile(input, fmt.Appendf(nil, `<%s xmlns="%s">%s</%[1]s>`, element, betsyNamespace, row["input"])); err != nil {
 		return err
 	}
 	name := strings.TrimSuffix(filepath.Base(strings.TrimSpace(string(o.stdout))), ".yaml")

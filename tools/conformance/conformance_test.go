@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/sluice/sluice/tools/internal/archive"
 )
 
 func TestCompare(t *testing.T) {
@@ -126,7 +128,7 @@ func TestRun(t *testing.T) {
 		for file, text := range map[string]string{"input.xml": "<a>1</a>", "expected.out": expected, "style.xsl": `
 			<stylesheet version="1.0" xmlns="http://www.w3.org/1999/XSL/Transform"><output indent="yes"/>
 			<template match="a"><b xmlns=""><c>1</c></b></template></stylesheet>`} {
-			if err := writeFile(filepath.Join(source, "real", name, file), []byte(text)); err != nil {
+			if err := archive.WriteFile(filepath.Join(source, "real", name, file), []byte(text)); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/sluice/sluice/tools/internal/archive"
@@ -58,14 +57,6 @@ func (s suite) pick(o options, scratch string) ([]testCase, error) {
 		}
 	}
 	return picked, nil
-}
-
-// writeFile makes the folders that the file needs.
-func writeFile(path string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
-		return err
-	}
-	return os.WriteFile(path, data, 0o600)
 }
 
 // readTable gives the rows of a tab-separated file, by the names in its header.

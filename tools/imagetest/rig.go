@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/tools/internal/appliance"
+	"github.com/sluice/sluice/tools/internal/command"
 	"github.com/sluice/sluice/tools/internal/image"
 	"github.com/sluice/sluice/tools/internal/mosquitto"
-	"github.com/sluice/sluice/tools/internal/release"
 )
 
 const (
@@ -132,7 +132,7 @@ func (r *rig) boot(patterns ...string) error {
 func (r *rig) laptop(args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(r.ctx, 3*patience)
 	defer cancel()
-	out, err := release.Run(exec.CommandContext(ctx, *sluice, args...))
+	out, err := command.Output(exec.CommandContext(ctx, *sluice, args...))
 	if *verbose {
 		fmt.Printf("$ sluice %s\n%s", strings.Join(args, " "), out)
 	}

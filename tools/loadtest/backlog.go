@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/tools/internal/appliance"
+	"github.com/sluice/sluice/tools/internal/measure"
 )
 
 const (
@@ -43,7 +44,7 @@ func (b *bench) backlog() error {
 		return err
 	}
 	fmt.Printf("backlog: %d messages stored at %.0f a second, in %.0f MiB of disk and %.0f MiB of anonymous memory\n",
-		count, float64(count)/time.Since(began).Seconds(), mib(b.storeSize()), mib(filling.Anonymous))
+		count, float64(count)/time.Since(began).Seconds(), measure.MiB(b.storeSize()), measure.MiB(filling.Anonymous))
 
 	a, restart, err := b.start(site(b.broker.URL), io.Discard)
 	if err != nil {
@@ -60,9 +61,9 @@ func (b *bench) backlog() error {
 	draining := peak()
 	time.Sleep(8 * time.Second)
 	fmt.Printf("  ready %s after kill -9; drained in %.0f MiB of anonymous memory, each tenth at %s a second; %.1f MiB of disk left\n",
-		restart, mib(draining.Anonymous), strings.Join(rates, ", "), mib(b.storeSize()))
+		restart, measure.MiB(draining.Anonymous), strings.Join(rates, ", "), measure.MiB(b.storeSize()))
 	if max(filling.Anonymous, draining.Anonymous) > maxAnonymous || restart > maxRestart {
-		err = errors.Join(err, fmt.Errorf("the limits are %.0f MiB and %s", mib(maxAnonymous), maxRestart))
+		err = errors.Join(err, fmt.Errorf("the limits are %.0f MiB and %s", measure.MiB(maxAnonymous), maxRestart))
 	}
 	return err
 }

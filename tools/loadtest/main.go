@@ -106,5 +106,3 @@ func watch(a *appliance.Appliance) func() appliance.Usage {
 		return <-peak
 	}
 }
-
-func mib(bytes int64) float64 { return float64(bytes) / (1 << 20) }

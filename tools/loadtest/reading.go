@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/tools/internal/appliance"
+	"github.com/sluice/sluice/tools/internal/measure"
 )
 
 // reading filters, renames and scales 200-byte JSON readings, at QoS 1 in and out.
@@ -41,9 +42,9 @@ steps:
 	}
 	took, after, n := time.Since(began), a.Usage(), float64(count)
 	status, err := a.Status()
-	fmt.Printf("reading: ready in %s, with %.1f MiB of RSS\n", ready, mib(before.RSS))
+	fmt.Printf("reading: ready in %s, with %.1f MiB of RSS\n", ready, measure.MiB(before.RSS))
 	fmt.Printf("  %d messages: %.0f a second, %.1f µs of CPU and %.0f bytes written each, %.1f MiB of RSS at most\n",
-		count, n/took.Seconds(), float64((after.CPU-before.CPU).Microseconds())/n, float64(after.Written-before.Written)/n, mib(after.PeakRSS))
+		count, n/took.Seconds(), float64((after.CPU-before.CPU).Microseconds())/n, float64(after.Written-before.Written)/n, measure.MiB(after.PeakRSS))
 	if syncs := float64(status.Store.Syncs); syncs > 0 {
 		fmt.Printf("  %.1f messages to a sync of %.2f ms\n", n/syncs, status.Store.SyncSeconds*1000/syncs)
 	}
@@ -53,6 +54,6 @@ steps:
 	before = a.Usage()
 	time.Sleep(rest)
 	after = a.Usage()
-	fmt.Printf("  idle afterwards: %.2f%% of a core, %d bytes written, %.1f MiB of RSS\n", 100*(after.CPU-before.CPU).Seconds()/rest.Seconds(), after.Written-before.Written, mib(after.RSS))
+	fmt.Printf("  idle afterwards: %.2f%% of a core, %d bytes written, %.1f MiB of RSS\n", 100*(after.CPU-before.CPU).Seconds()/rest.Seconds(), after.Written-before.Written, measure.MiB(after.RSS))
 	return err
 }

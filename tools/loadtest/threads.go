@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/tools/internal/appliance"
+	"github.com/sluice/sluice/tools/internal/measure"
 )
 
 const (
@@ -55,7 +56,7 @@ steps:
 	err = errors.Join(err, appliance.Await(count, b.arrived.Load))
 	cores, most := (a.Usage().CPU-before.CPU).Seconds()/time.Since(began).Seconds(), peak()
 	fmt.Printf("threads: 1, with %d processes and %d receivers: ready in %s; %.2f cores, %d OS threads and %.0f MiB of anonymous memory under overload\n",
-		processes, 2*processes+1, ready, cores, most.Threads, mib(most.Anonymous))
+		processes, 2*processes+1, ready, cores, most.Threads, measure.MiB(most.Anonymous))
 	if cores > maxCores || most.Threads > maxThreads {
 		err = errors.Join(err, fmt.Errorf("the limits are %.1f cores and %d threads", maxCores, maxThreads))
 	}

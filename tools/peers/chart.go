@@ -1,8 +1,9 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
+
+	"github.com/sluice/sluice/tools/internal/svg"
 )
 
 // The chart's measures, in pixels.
@@ -24,22 +25,14 @@ func chart(results []result) []byte {
 		{"Memory under load", "MiB of RSS, with orders", "order", func(r result) float64 { return mib(r.peakRSS) }},
 	}
 	width, height := labelWidth+len(panels)*panelWidth, topMargin+len(products)*rowHeight+32
-	var svg bytes.Buffer
-	text := func(x, y int, style, words string) {
-		fmt.Fprintf(&svg, "<text x=\"%d\" y=\"%d\" %s>%s</text>\n", x, y, style, words)
-	}
-	const dark, pale = `fill="#1f2328"`, `fill="#59636e" font-size="12"`
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="13" role="img">
-<title>CPU per message and memory of Sluice and its peers</title>
-<rect width="100%%" height="100%%" rx="6" fill="#fff"/>
-`, width, height)
+	c := svg.New(width, height, "CPU per message and memory of Sluice and its peers")
 	for row, p := range products {
-		text(12, topMargin+row*rowHeight+14, dark, p.label)
+		c.Text(12, topMargin+row*rowHeight+svg.Baseline, svg.Plain, p.label)
 	}
 	for column, panel := range panels {
 		x := labelWidth + column*panelWidth
-		text(x, 24, dark+` font-weight="bold"`, panel.title)
-		text(x, 42, pale, panel.unit)
+		c.Text(x, 24, svg.Heading, panel.title)
+		c.Text(x, 42, svg.Note, panel.unit)
 		figures, most := make([]float64, len(products)), 0.0
 		for row, p := range products {
 			match := func(e entrant) bool { return e.product == p.id && (e.isPeer() || e.mode == "guaranteed") }
@@ -51,15 +44,9 @@ func chart(results []result) []byte {
 			if figure == 0 {
 				continue
 			}
-			y, length, colour := topMargin+row*rowHeight, max(1, int(figure/most*barWidth)), "#afb8c1"
-			if row == 0 {
-				colour = "#0969da"
-			}
-			fmt.Fprintf(&svg, "<rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"18\" fill=\"%s\"/>\n", x, y, length, colour)
-			text(x+length+6, y+14, dark, fmt.Sprintf("%.0f", figure))
+			c.Bar(x, topMargin+row*rowHeight, int(figure/most*barWidth), row == 0, fmt.Sprintf("%.0f", figure))
 		}
 	}
-	text(12, height-12, pale, "Shorter is better. MQTT at QoS 1 in and out. Sluice syncs every message to disk; each peer is shown in its best mode.")
-	svg.WriteString("</svg>\n")
-	return svg.Bytes()
+	c.Text(12, height-12, svg.Note, "Shorter is better. MQTT at QoS 1 in and out. Sluice syncs every message to disk; each peer is shown in its best mode.")
+	return c.End()
 }

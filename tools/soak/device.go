@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/sluice/sluice/tools/internal/appliance"
+	"github.com/sluice/sluice/tools/internal/command"
 )
 
 const deviceConfig = `device: soak
@@ -27,12 +28,11 @@ connections:
 
 // sluice runs a command of the binary, and returns what it prints.
 func (s *soak) sluice(ctx context.Context, args ...string) ([]byte, error) {
-	var said bytes.Buffer
 	cmd := exec.CommandContext(ctx, s.binary, args...)
-	cmd.Stderr, cmd.Env = &said, append(os.Environ(), "XDG_CACHE_HOME="+s.path("cache"))
-	out, err := cmd.Output()
+	cmd.Env = append(os.Environ(), "XDG_CACHE_HOME="+s.path("cache"))
+	out, err := command.Output(cmd)
 	if err != nil {
-		err = fmt.Errorf("sluice %v: %w\n%s%s", args, err, out, &said)
+		err = fmt.Errorf("%w\n%s", err, out)
 	}
 	return out, err
 }
@@ -98,7 +98,7 @@ func (s *soak) checkPush(ctx context.Context, revision int) error {
 		case last.Version != strconv.Itoa(revision):
 			return fmt.Errorf("the bundle %d is not the device's latest, which is %+v", revision, last)
 		case last.State == "trial":
-			if err := sleep(ctx, s.cycle()/50); err != nil {
+			if err := appliance.Sleep(ctx, s.cycle()/50); err != nil {
 				return err
 			}
 		case last.State == "active" && !broken(revision):

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice/sluice/tools/internal/appliance"
 )
 
 // loadAndDisturb runs the load, the disturbances and the sampling side by side.
@@ -26,16 +28,7 @@ func (s *soak) loadAndDisturb(ctx context.Context) error {
 
 // sleepUntil waits for a time in the run.
 func (s *soak) sleepUntil(ctx context.Context, at time.Duration) error {
-	return sleep(ctx, at-time.Since(s.began))
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	return appliance.Sleep(ctx, at-time.Since(s.began))
 }
 
 // publish keeps to the rate whatever the appliance does. Half of the messages go
@@ -100,7 +93,7 @@ func (s *soak) collectPoison(ctx context.Context) error {
 func (s *soak) drain(ctx context.Context) error {
 	for last, moved := -1, time.Now(); ; {
 		metrics, err := s.console.metrics(ctx)
-		if err = errors.Join(err, s.collect(ctx), sleep(ctx, 250*time.Millisecond)); err != nil {
+		if err = errors.Join(err, s.collect(ctx), appliance.Sleep(ctx, 250*time.Millisecond)); err != nil {
 			return err
 		}
 		_, open := s.ledger.totals()

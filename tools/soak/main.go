@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/tools/internal/appliance"
+	"github.com/sluice/sluice/tools/internal/measure"
 	"github.com/sluice/sluice/tools/internal/mosquitto"
 )
 
@@ -126,6 +127,6 @@ func (s *soak) exercise(ctx context.Context) error {
 	}
 	used := s.appliance.Usage()
 	fmt.Printf("\nunder load: %.1f%% of a core, %.0f MiB written, peak RSS %.1f MiB\n",
-		100*(used.CPU-before.CPU).Seconds()/time.Since(s.began).Seconds(), mib(used.Written-before.Written), mib(used.PeakRSS))
+		100*(used.CPU-before.CPU).Seconds()/time.Since(s.began).Seconds(), measure.MiB(used.Written-before.Written), measure.MiB(used.PeakRSS))
 	return errors.Join(s.drain(ctx), s.ledger.report(), s.events.report(), judge(s.samples, race), s.measureIdle(ctx, race))
 }

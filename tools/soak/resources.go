@@ -9,6 +9,9 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/sluice/sluice/tools/internal/appliance"
+	"github.com/sluice/sluice/tools/internal/measure"
 )
 
 // The resources that must stay flat.
@@ -37,8 +40,6 @@ var resources = [resourceCount]struct {
 
 type sample [resourceCount]float64
 
-func mib(bytes int64) float64 { return float64(bytes) / (1 << 20) }
-
 // watch takes ten samples in a cycle, and prints the last.
 func (s *soak) watch(ctx context.Context) error {
 	const perCycle = 10
@@ -61,14 +62,14 @@ func (s *soak) watch(ctx context.Context) error {
 		}
 		usage := s.appliance.Usage()
 		now := sample{
-			memory: mib(usage.Anonymous), heap: mib(int64(metrics["go_gc_heap_live_bytes"])),
+			memory: measure.MiB(usage.Anonymous), heap: measure.MiB(int64(metrics["go_gc_heap_live_bytes"])),
 			goroutines: metrics["go_goroutines"], descriptors: metrics["process_open_fds"],
 		}
 		now[disk], now[files] = diskUse(s.path("device/data"))
 		if s.samples = append(s.samples, now); len(s.samples)%perCycle == 0 {
 			sent, open := s.ledger.totals()
 			fmt.Printf("%8s %9d %9d %8.1f %10.1f %10.1f %10.0f %10.0f %10.1f %10.0f\n", time.Since(s.began).Round(time.Second), sent, open,
-				mib(usage.RSS), now[memory], now[heap], now[goroutines], now[descriptors], now[disk], now[files])
+				measure.MiB(usage.RSS), now[memory], now[heap], now[goroutines], now[descriptors], now[disk], now[files])
 		}
 	}
 	return nil
@@ -83,7 +84,7 @@ func diskUse(dir string) (megabytes, count float64) {
 			return nil // a file may vanish meanwhile
 		}
 		if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-			megabytes += mib(stat.Blocks * 512)
+			megabytes += measure.MiB(stat.Blocks * 512)
 		}
 		if filepath.Base(filepath.Dir(path)) != "cache" {
 			count++
@@ -129,11 +130,11 @@ func judge(samples []sample, race bool) (err error) {
 // an MQTT source saves what it last saw. The race detector's CPU time is not judged.
 func (s *soak) measureIdle(ctx context.Context, race bool) error {
 	const settling, mostCPU, mostBytesAMinute = 70 * time.Second, 0.01, 16 << 10
-	if err := sleep(ctx, settling); err != nil {
+	if err := appliance.Sleep(ctx, settling); err != nil {
 		return err
 	}
 	before := s.appliance.Usage()
-	if err := sleep(ctx, s.idle); err != nil {
+	if err := appliance.Sleep(ctx, s.idle); err != nil {
 		return err
 	}
 	after := s.appliance.Usage()
@@ -143,7 +144,7 @@ func (s *soak) measureIdle(ctx context.Context, race bool) error {
 		return err
 	}
 	fmt.Printf("\nidle for %s: %.3f%% of a core, %d bytes written; RSS %.1f MiB, %.0f goroutines, %.0f fds\n",
-		s.idle, 100*cpu, written, mib(after.RSS), metrics["go_goroutines"], metrics["process_open_fds"])
+		s.idle, 100*cpu, written, measure.MiB(after.RSS), metrics["go_goroutines"], metrics["process_open_fds"])
 	if before.CPU == 0 || before.Written == 0 {
 		return errors.New("this system does not tell CPU time or bytes written; if the temporary folder is in memory, set TMPDIR")
 	}

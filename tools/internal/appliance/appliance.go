@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"syscall"
@@ -82,11 +81,11 @@ func (a *Appliance) Stop() (measure.Cost, error) {
 	return measure.Of(a.cmd.ProcessState), a.err
 }
 
-// FreeAddress returns a port on loopback that nothing listens on.
-func FreeAddress() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	return listener.Addr().String(), listener.Close()
+// Kill ends the appliance as kill -9 does.
+func (a *Appliance) Kill() {
+	_ = a.cmd.Process.Kill() // it may have ended already
+	<-a.exited
 }
+
+// Signal sends the appliance a signal, such as SIGSTOP.
+func (a *Appliance) Signal(s os.Signal) error { return a.cmd.Process.Signal(s) }

@@ -50,14 +50,14 @@ func unpack(archive, dir string) error {
 		if err != nil {
 			return err
 		}
-		if err := writeFile(filepath.Join(dir, entry.Name), data); err != nil {
+		if err := WriteFile(filepath.Join(dir, entry.Name), data); err != nil {
 			return err
 		}
 	}
 }
 
-// writeFile makes the folders that the file needs.
-func writeFile(path string, data []byte) error {
+// WriteFile writes a file, and makes the folders that it needs.
+func WriteFile(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sluice/sluice/tools/internal/release"
+	"github.com/sluice/sluice/tools/internal/command"
 )
 
 // Source is a folder of files: a Go module, a Debian package, or a folder of the user's.
@@ -61,7 +61,7 @@ func (s Source) verify(hash string) error {
 func (s Source) fetchModule(ctx context.Context) (string, error) {
 	cmd := exec.CommandContext(ctx, "go", "mod", "download", "-json", s.Module+"@"+s.Version)
 	cmd.Dir = os.TempDir()
-	out, err := release.Run(cmd)
+	out, err := command.Output(cmd)
 	var module struct{ Dir, Sum, Error string }
 	if json.Unmarshal(out, &module) == nil && module.Error != "" {
 		return "", errors.New(module.Error)
@@ -102,7 +102,7 @@ func (s Source) fetchPackage(ctx context.Context, arch string) (string, error) {
 		return "", err
 	}
 	unpacked := filepath.Join(work, "files")
-	if _, err := release.Run(exec.CommandContext(ctx, "dpkg-deb", "--extract", file, unpacked)); err != nil {
+	if _, err := command.Output(exec.CommandContext(ctx, "dpkg-deb", "--extract", file, unpacked)); err != nil {
 		return "", err
 	}
 	return dir, os.Rename(unpacked, dir)
@@ -114,7 +114,7 @@ func (s Source) download(ctx context.Context, work, arch string) (string, error)
 	apt := func(args ...string) error {
 		cmd := exec.CommandContext(ctx, "apt-get", args...)
 		cmd.Dir = work
-		_, err := release.Run(cmd)
+		_, err := command.Output(cmd)
 		return err
 	}
 	wanted := s.Debian + ":" + arch + "=" + s.Version

@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/tools/internal/command"
 )
 
 // Target is a kind of binary.
@@ -37,17 +39,6 @@ type Binary struct {
 	Notices []byte
 }
 
-// Run runs a program and returns what it prints, or an error with its complaints.
-func Run(cmd *exec.Cmd) ([]byte, error) {
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		err = fmt.Errorf("%s: %w\n%s", strings.Join(cmd.Args, " "), err, bytes.TrimSpace(stderr.Bytes()))
-	}
-	return out, err
-}
-
 func (t Target) goCommand(ctx context.Context, verb string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "go", append([]string{verb, "-tags", t.Tags}, args...)...)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+strings.TrimSuffix(t.Arch, "v7"), "GOARM=7", "GOAMD64=v1", "GOARM64=v8.0")
@@ -62,7 +53,7 @@ func Build(ctx context.Context, t Target) (*Binary, error) {
 	}
 	defer os.RemoveAll(dir)
 	file := filepath.Join(dir, "sluice")
-	if _, err := Run(t.goCommand(ctx, "build", "-trimpath="+strconv.FormatBool(!t.Quick), "-buildvcs=auto", "-ldflags=-s -w", "-o", file, "./cmd/sluice")); err != nil {
+	if _, err := command.Output(t.goCommand(ctx, "build", "-trimpath="+strconv.FormatBool(!t.Quick), "-buildvcs=auto", "-ldflags=-s -w", "-o", file, "./cmd/sluice")); err != nil {
 		return nil, err
 	}
 	info, err := buildinfo.ReadFile(file)
@@ -87,7 +78,7 @@ func Build(ctx context.Context, t Target) (*Binary, error) {
 }
 
 func (t Target) notices(ctx context.Context) ([]byte, error) {
-	list, err := Run(t.goCommand(ctx, "list", "-deps", "-f", "{{with .Module}}{{.Path}} {{.Version}}\t{{.Dir}}{{else}}Go\t{{.Root}}{{end}}", "./cmd/sluice"))
+	list, err := command.Output(t.goCommand(ctx, "list", "-deps", "-f", "{{with .Module}}{{.Path}} {{.Version}}\t{{.Dir}}{{else}}Go\t{{.Root}}{{end}}", "./cmd/sluice"))
 	if err != nil {
 		return nil, err
 	}

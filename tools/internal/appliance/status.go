@@ -9,13 +9,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
-)
 
-// Kill ends the appliance as kill -9 does.
-func (a *Appliance) Kill() {
-	_ = a.cmd.Process.Kill() // it may have ended already
-	<-a.exited
-}
+	"github.com/sluice/sluice/tools/internal/command"
+)
 
 // Usage is what Linux says of a running appliance. Sizes are in bytes.
 type Usage struct {
@@ -67,39 +63,10 @@ type Status struct {
 
 // Status asks the appliance for its state.
 func (a *Appliance) Status() (s Status, err error) {
-	out, err := exec.Command(a.cmd.Path, "status", a.cmd.Args[2], "--json").Output()
+	out, err := command.Output(exec.Command(a.cmd.Path, "status", a.cmd.Args[2], "--json"))
 	if err != nil {
-		return s, fmt.Errorf("sluice status: %w", err)
+		return s, err
 	}
 	err = json.Unmarshal(out, &s)
 	return s, err
-}
-
-// WriteSite writes files, by their paths in a site.
-func WriteSite(dir string, files map[string]string) error {
-	for name, text := range files {
-		path := filepath.Join(dir, name)
-		if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
-			return err
-		}
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Await waits until progress reaches a goal. It gives up once that has not
-// moved for a minute.
-func Await(goal int64, progress func() int64) error {
-	for last, moved := int64(-1), time.Now(); ; time.Sleep(5 * time.Millisecond) {
-		switch now := progress(); {
-		case now >= goal:
-			return nil
-		case now != last:
-			last, moved = now, time.Now()
-		case time.Since(moved) > time.Minute:
-			return fmt.Errorf("stuck at %d of %d", now, goal)
-		}
-	}
 }

@@ -72,7 +72,7 @@ test-cluster: build
 	$(GO) run ./tools/clustertest $(ARGS)
 
 test-cluster-short: build
-	$(GO) run ./tools/clustertest -faults kill,cut faults
+	$(GO) run ./tools/clustertest -faults kill,freeze faults
 
 # The cost of a message, a backlog of a million, and the thread budget; needs mosquitto.
 loadtest: build

@@ -210,6 +210,7 @@ func (t *trial) inflict(ctx context.Context, name string) error {
 		return err
 	}
 	away, err := t.catchUp(ctx)
+	ended := time.Now()
 	if t.mark("end of " + what); err == nil {
 		err = faultKinds()[kind].end(t, ctx, n)
 	}
@@ -219,9 +220,11 @@ func (t *trial) inflict(ctx context.Context, name string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", what, err)
 	}
+	rejoined := time.Since(ended)
 	t.takers.Store(&t.nodes)
 	back, err := t.catchUp(ctx)
-	fmt.Printf("%s: the slowest message took %.1f s while it was away, and %.1f s afterwards\n", what, away.Seconds(), back.Seconds())
+	fmt.Printf("%s: the slowest message took %.1f s while it was away, and %.1f s afterwards; it had its share again in %.1f s\n",
+		what, away.Seconds(), back.Seconds(), rejoined.Seconds())
 	if max(away, back) > resumeLimit && kind != "blackout" { // which is no takeover, but a start
 		t.failed = append(t.failed, fmt.Errorf("%s: work did not resume within %s", what, resumeLimit))
 	}

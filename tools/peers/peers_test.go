@@ -72,7 +72,7 @@ func TestTargetsAreJudgedAgainstTheBestMode(t *testing.T) {
 			missed = append(missed, target.measured)
 		}
 	}
-	if want := []string{"1/1.8 of bento/memory", "69%", "25.0 MB"}; !slices.Equal(missed, want) {
+	if want := []string{"1/1.83 of bento/memory", "69%", "25.0 MB"}; !slices.Equal(missed, want) {
 		t.Errorf("missed %q, want %q", missed, want)
 	}
 	svg := chart(results)

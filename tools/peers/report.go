@@ -74,7 +74,7 @@ func targets(results []result, binary, slim int64) (list []target) {
 		}
 		if peer, ok := best(results, job, entrant.isPeer, cpuOf); ok {
 			times := cpuOf(peer) / cpuOf(s)
-			add(fmt.Sprintf("%s: at most 1/%.0f of the best peer's CPU", job, goal.times), times >= goal.times, "1/%.1f of %s", times, peer.name())
+			add(fmt.Sprintf("%s: at most 1/%.0f of the best peer's CPU", job, goal.times), times >= goal.times, "1/%.2f of %s", times, peer.name())
 			peer, _ = best(results, job, entrant.isPeer, func(r result) float64 { return -r.rate })
 			add(job+": more a second than every peer", s.rate > peer.rate, "%.1f × %s", s.rate/peer.rate, peer.name())
 		}

@@ -17,7 +17,7 @@ const (
 	mostHeld, itemBytes = 4 << 20, 600
 	// A window that takes longer than slowTurn to go round may be waiting for
 	// bandwidth, which a wider one would not add. So it must prove its worth.
-	slowTurn = 50 * time.Millisecond
+	slowTurn = 250 * time.Millisecond
 	// worthwhile is the rise in rate that justifies a step.
 	worthwhile = 1.25
 	// firstCalm is how many calm intervals in a row bring back the defaults. It

@@ -116,3 +116,16 @@ func TestThreadsGrowWhileThatRaisesTheRate(t *testing.T) {
 		r.expectSizes(Sizes{Threads: 16, Cache: 80, Refill: 32, AckQueue: 32, CacheBytes: defaultCacheBytes})
 	})
 }
+
+func TestAWiderWindowIsTakenBackOnALinkThatLacksBandwidth(t *testing.T) {
+	test(t, process.Trigger{}, forward, func(r *rig) {
+		r.out.Set(300*time.Millisecond, nil)
+		r.burst(400, 10, mostHeld)
+		if r.Sizes().AckQueue != 64 {
+			r.Fatalf("the sizes are %+v", r.Sizes())
+		}
+		r.out.Set(900*time.Millisecond, nil) // three times as many in flight take three times as long
+		r.burst(2000, 10, mostHeld)
+		r.expectSizes(defaultSizes)
+	})
+}

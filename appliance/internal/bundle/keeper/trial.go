@@ -15,7 +15,7 @@ const (
 	lookEvery = 100 * time.Millisecond
 	// Faults have risen if chance would give as many less often than this. The
 	// bar is high while the trial can still gather evidence.
-	chanceEarly = 1e-4
+	chanceEarly = 0.9999e-4 // or rounding would decide two of two at the default tolerance
 	chanceAtEnd = 0.05
 	// A process whose messages have waited so long will give no more evidence.
 	stuckAfter = 5 * time.Second

@@ -74,3 +74,12 @@ func TestOneOfManyQuietProcessesMayBeUnlucky(t *testing.T) {
 		t.Errorf("where 2%% fail, one more fault has the chance %g", p)
 	}
 }
+
+func TestItTakesThreeOfTheFirstThree(t *testing.T) {
+	y := newYardstick(nil, 0.01)
+	for failed, want := range map[int64]bool{2: false, 3: true} {
+		if got := y.surprise(tallies{"p": {failed: failed}}, "p") < chanceEarly; got != want {
+			t.Errorf("%d of %d roll back: %t", failed, failed, got)
+		}
+	}
+}

@@ -132,7 +132,7 @@ func (k *Keeper) swap(set *plan.Set, e Entry, accepted func(*record)) error {
 		return errors.Join(err, k.file.Save(*before))
 	}
 	if k.since = now; before.in(bundle.Trial) != nil {
-		k.since = now.afterTrial(k.tally())
+		k.since = k.tally().afterTrial(now)
 	}
 	if broken := k.broken(excused); broken != nil && e.State == bundle.Trial {
 		k.record.Store(&next)

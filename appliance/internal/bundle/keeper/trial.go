@@ -61,7 +61,7 @@ func (now tallies) less(before tallies) tallies {
 
 // afterTrial returns where a trial starts from that follows another. What that
 // one held has become dead letters meanwhile, and what it failed runs again.
-func (before tallies) afterTrial(now tallies) tallies {
+func (now tallies) afterTrial(before tallies) tallies {
 	start := tallies{}
 	for name, t := range before {
 		start[name] = tally{passed: t.passed, failed: t.failed, dead: now[name].dead - (now[name].failed - t.failed)}

@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/appliance/internal/testserver"
 )
 
-func init() {
+func init() { //nolint:gochecknoinits // the tests inside the package cannot import the journal
 	store.NewJournal = func(t testing.TB) func() store.Backend {
 		js := testserver.JetStream(t, testserver.StartNATS(t))
 		return func() store.Backend {

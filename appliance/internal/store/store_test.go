@@ -64,7 +64,9 @@ func summary(records []Record) string {
 	return strings.Join(words, " ")
 }
 
-func TestWatermarkFlagsAWindowAndNoMore(t *testing.T) { onBothBackEnds(t, watermarkFlagsAWindowAndNoMore) }
+func TestWatermarkFlagsAWindowAndNoMore(t *testing.T) {
+	onBothBackEnds(t, watermarkFlagsAWindowAndNoMore)
+}
 
 func watermarkFlagsAWindowAndNoMore(t *testing.T, o Options) {
 	s := open(t, o)
@@ -331,7 +333,9 @@ func BenchmarkQueue(b *testing.B) {
 	}
 }
 
-func TestOnlyADeathWhileComputingCounts(t *testing.T) { onBothBackEnds(t, onlyADeathWhileComputingCounts) }
+func TestOnlyADeathWhileComputingCounts(t *testing.T) {
+	onBothBackEnds(t, onlyADeathWhileComputingCounts)
+}
 
 func onlyADeathWhileComputingCounts(t *testing.T, o Options) {
 	s := open(t, o)

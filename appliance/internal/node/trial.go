@@ -59,7 +59,7 @@ func (n *Node) Confirm(ctx context.Context) error {
 }
 
 // Revert ends a trial by running the old processes again. When it returns, all
-// that the others failed is among the dead letters, or is running again.
+// that the others failed is there for Replay, or is running again.
 func (n *Node) Revert(ctx context.Context) error {
 	n.changing.Lock()
 	defer n.changing.Unlock()
@@ -70,7 +70,7 @@ func (n *Node) Revert(ctx context.Context) error {
 	if err := n.change(n.fallback, nil); err != nil {
 		return err
 	}
-	return errors.Join(n.dismiss(ctx, tried), n.store.Begin().Wait(ctx))
+	return n.dismiss(ctx, tried)
 }
 
 // Replace is Activate that also does away with the processes that are gone, as
@@ -163,6 +163,10 @@ func (n *Node) UndoOf(set *plan.Set) Undo {
 func (n *Node) Replay(ctx context.Context, since int64, u Undo) (count int, err error) {
 	n.burying.Lock()
 	defer n.burying.Unlock()
+	// The last dead letters may still be on their way into the store, which in a cluster is long.
+	if err := n.store.Begin().Wait(ctx); err != nil {
+		return 0, err
+	}
 	for from, process := range u.Heirs { // after a crash they are still there
 		if _, gone := n.Trigger(from); gone != nil {
 			err = errors.Join(err, trigger.Move(ctx, n.store, from, process))

@@ -7,10 +7,9 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"os"
-	"os/signal"
 	"path/filepath"
 
+	"github.com/sluice/sluice/tools/internal/command"
 	"github.com/sluice/sluice/tools/internal/image"
 )
 
@@ -24,13 +23,7 @@ var (
 
 func main() {
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	command.Main(run)
 }
 
 func run(ctx context.Context) error {

@@ -8,12 +8,11 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/sluice/sluice/tools/internal/command"
 )
 
 var (
@@ -39,13 +38,7 @@ func main() {
 		relay(*relayTo)
 		return
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "FAILED:", err)
-		os.Exit(1)
-	}
+	command.Main(run)
 }
 
 func run(ctx context.Context) error {

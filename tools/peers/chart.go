@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 
+	"github.com/sluice/sluice/tools/internal/measure"
 	"github.com/sluice/sluice/tools/internal/svg"
 )
 
@@ -22,7 +23,7 @@ func chart(results []result) []byte {
 	}{
 		{"A JSON reading", "µs of CPU per message", "reading", cpuOf},
 		{"An XML order", "µs of CPU per message", "order", cpuOf},
-		{"Memory under load", "MiB of RSS, with orders", "order", func(r result) float64 { return mib(r.peakRSS) }},
+		{"Memory under load", "MiB of RSS, with orders", "order", func(r result) float64 { return measure.MiB(r.peakRSS) }},
 	}
 	width, height := labelWidth+len(panels)*panelWidth, topMargin+len(products)*rowHeight+32
 	c := svg.New(width, height, "CPU per message and memory of Sluice and its peers")

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
+
+	"github.com/sluice/sluice/tools/internal/measure"
 )
 
 const rowFormat = "| %-18s | %8s | %7s | %7s | %7s | %8s | %8s | %8s | %9s | %5s | %8s |\n"
@@ -20,15 +21,11 @@ func printRow(w io.Writer, r result) {
 	tenths := func(v float64) string { return fmt.Sprintf("%.1f", v) }
 	var p50, p99, lost, repeated string
 	if r.killed {
-		p50, p99, lost, repeated = tenths(millis(r.p50)), tenths(millis(r.p99)), fmt.Sprint(r.lost), fmt.Sprint(r.repeated)
+		p50, p99, lost, repeated = tenths(measure.Millis(r.p50)), tenths(measure.Millis(r.p99)), fmt.Sprint(r.lost), fmt.Sprint(r.repeated)
 	}
-	fmt.Fprintf(w, rowFormat, r.name(), whole(r.rate), tenths(micros(r.cpu)), p50, p99,
-		tenths(mib(r.idleRSS)), tenths(mib(r.peakRSS)), whole(millis(r.start)), whole(r.written), lost, repeated)
+	fmt.Fprintf(w, rowFormat, r.name(), whole(r.rate), tenths(measure.Micros(r.cpu)), p50, p99,
+		tenths(measure.MiB(r.idleRSS)), tenths(measure.MiB(r.peakRSS)), whole(measure.Millis(r.start)), whole(r.written), lost, repeated)
 }
-
-func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
-func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
-func mib(bytes int64) float64        { return float64(bytes) / (1 << 20) }
 
 // target is something that Sluice sets out to do, and how it went.
 type target struct {
@@ -55,7 +52,7 @@ func best(results []result, job string, match func(entrant) bool, figure func(re
 	return found, ok
 }
 
-func cpuOf(r result) float64 { return micros(r.cpu) }
+func cpuOf(r result) float64 { return measure.Micros(r.cpu) }
 
 // targets judges guaranteed delivery against the best peer in any of its modes.
 // It leaves out what the race has no figures for.
@@ -81,9 +78,9 @@ func targets(results []result, binary, slim int64) (list []target) {
 		if floor, ok := find(results, job, "relay"); ok {
 			add(job+": at least 70% of the relay's rate", s.rate >= 0.7*floor.rate, "%.0f%%", 100*s.rate/floor.rate)
 		}
-		add(job+": at most 25 MiB of RSS idle", mib(s.idleRSS) <= 25, "%.1f MiB", mib(s.idleRSS))
-		add(job+": at most 64 MiB of RSS under load", mib(s.peakRSS) <= 64, "%.1f MiB", mib(s.peakRSS))
-		add(job+": ready within 100 ms", s.ready > 0 && millis(s.ready) <= 100, "%.0f ms", millis(s.ready))
+		add(job+": at most 25 MiB of RSS idle", measure.MiB(s.idleRSS) <= 25, "%.1f MiB", measure.MiB(s.idleRSS))
+		add(job+": at most 64 MiB of RSS under load", measure.MiB(s.peakRSS) <= 64, "%.1f MiB", measure.MiB(s.peakRSS))
+		add(job+": ready within 100 ms", s.ready > 0 && measure.Millis(s.ready) <= 100, "%.0f ms", measure.Millis(s.ready))
 	}
 	if binary > 0 {
 		add("a binary of at most 40 MB", binary <= 40e6, "%.1f MB", float64(binary)/1e6)

@@ -1,5 +1,5 @@
-// Package command runs a program to its end for a tool. A failure always names
-// the command and quotes its complaints.
+// Package command runs a tool, and the programs that it calls. A failure is
+// never silent: it names the command and quotes its complaints.
 package command
 
 import (

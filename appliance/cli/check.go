@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -90,11 +89,4 @@ func checkSettings(d *site.Decoder, s *site.Site) {
 			d.Warnf(e.Pos, "no process declares the setting %q%s", e.Key, advice)
 		}
 	}
-}
-
-func counted(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return strconv.Itoa(n) + " " + many
 }

@@ -59,8 +59,8 @@ func (s *steering) printStats(stats *node.Stats) error {
 	case stats.Monitor == "empty" && a != nil:
 		return s.say(`Nothing is measured, since sluice.yaml has "monitor: empty".`)
 	case a != nil:
-		err = s.say("The monitor is %s. %d analyses have taken %s of CPU time, %.2f%% of the thread budget.",
-			stats.Monitor, a.Rounds, optimize.FormatMicros(a.CPUSeconds*1e6), 100*a.Share)
+		err = s.say("The monitor is %s. %s taken %s of CPU time, %.2f%% of the thread budget.",
+			stats.Monitor, counted(a.Rounds, "analysis has", "analyses have"), optimize.FormatMicros(a.CPUSeconds*1e6), 100*a.Share)
 	case len(stats.Processes) == 0:
 		err = s.say("The appliance is not running, and has not measured anything yet.")
 	default:
@@ -74,7 +74,8 @@ func (s *steering) printStats(stats *node.Stats) error {
 
 func (s *steering) printReport(r *monitor.Report) error {
 	micros := optimize.FormatMicros
-	err := s.say("\n%s: %d instances since %s, of which %d were measured", r.Process, r.Instances, r.Since.UTC().Format(time.RFC3339), r.Measured)
+	err := s.say("\n%s: %s since %s, of which %s measured",
+		r.Process, counted(r.Instances, "instance", "instances"), r.Since.UTC().Format(time.RFC3339), counted(r.Measured, "was", "were"))
 	steps := [][]string{{"SHARE", "MEASURED", "PREDICTED", "RUNS", "AT", "STEP"}}
 	for _, c := range r.Steps {
 		steps = append(steps, []string{percent(c.Share), micros(c.Mean), micros(c.Predicted), fmt.Sprintf("%.2f", c.Runs), c.At, c.Text})

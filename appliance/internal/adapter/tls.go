@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -44,6 +45,11 @@ func (t TLS) Check(d *site.Decoder, c *site.Connection, secure bool) {
 	}
 }
 
+// Certificate reads this device's certificate and its key.
+func (t TLS) Certificate(s *site.Site) (tls.Certificate, error) {
+	return tls.LoadX509KeyPair(s.Path(t.Cert), s.Path(cmp.Or(t.Key, t.Cert)))
+}
+
 // Config reads the files. The result serves a client and a server alike.
 func (t TLS) Config(s *site.Site, c *site.Connection) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: t.Insecure} // the user asked for it
@@ -57,11 +63,7 @@ func (t TLS) Config(s *site.Site, c *site.Connection) (*tls.Config, error) {
 		}
 	}
 	if t.Cert != "" {
-		key := t.Key
-		if key == "" {
-			key = t.Cert
-		}
-		pair, err := tls.LoadX509KeyPair(s.Path(t.Cert), s.Path(key))
+		pair, err := t.Certificate(s)
 		if err != nil {
 			return nil, diag.Errorf(c.Node.PosOf("cert"), "cannot use the cert and key of %q: %w", c.Name, err)
 		}

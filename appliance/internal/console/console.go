@@ -88,7 +88,7 @@ func Start(n *node.Node, logger zerolog.Logger) *Console {
 func listen(s *site.Site, config Config) (net.Listener, error) {
 	var secure *tls.Config
 	if config.TLS.Cert != "" {
-		pair, err := tls.LoadX509KeyPair(s.Path(config.TLS.Cert), s.Path(cmp.Or(config.TLS.Key, config.TLS.Cert)))
+		pair, err := config.TLS.Certificate(s)
 		if err != nil {
 			return nil, fmt.Errorf("cannot use console.cert and console.key: %w", err)
 		}

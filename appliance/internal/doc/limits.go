@@ -2,7 +2,8 @@ package doc
 
 import (
 	"fmt"
-	"strconv"
+
+	"github.com/sluice/sluice/appliance/internal/diag"
 )
 
 // The limits that apply where none is set.
@@ -52,7 +53,7 @@ func (l Limits) names() int { return max(l.Size, DefaultSize) / 64 }
 // that a caller can refuse it without reading it.
 func (l Limits) CheckSize(n int64) error {
 	if most := l.withDefaults().Size; n > int64(most) {
-		return &LimitError{"limits.size", "the input is larger than the size limit of " + byteSize(most)}
+		return &LimitError{"limits.size", "the input is larger than the size limit of " + diag.Size(most)}
 	}
 	return nil
 }
@@ -70,7 +71,7 @@ func (l Limits) tooManyNames() error {
 }
 
 func (l Limits) tooMuchGrowth(what string) error {
-	return &LimitError{"limits.entities", what + " add more than the entity growth limit of " + byteSize(l.Entities)}
+	return &LimitError{"limits.entities", what + " add more than the entity growth limit of " + diag.Size(l.Entities)}
 }
 
 // LimitError says that an input or an output passed a limit.
@@ -81,13 +82,3 @@ type LimitError struct {
 }
 
 func (e *LimitError) Error() string { return e.Problem + " (" + e.Setting + " in sluice.yaml)" }
-
-func byteSize(n int) string {
-	switch {
-	case n%(1<<20) == 0:
-		return strconv.Itoa(n>>20) + " MiB"
-	case n%(1<<10) == 0:
-		return strconv.Itoa(n>>10) + " KiB"
-	}
-	return strconv.Itoa(n) + " bytes"
-}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/sluice/sluice/appliance/internal/diag"
 )
 
 // Serializer is a Sink that writes XML, XHTML, HTML or text. Call Reset, send
@@ -135,7 +137,7 @@ func (s *Serializer) overflow() {
 }
 
 func outputTooLarge(limit int) error {
-	return &LimitError{"limits.output", "the output is larger than the output limit of " + byteSize(limit)}
+	return &LimitError{"limits.output", "the output is larger than the output limit of " + diag.Size(limit)}
 }
 
 func (s *Serializer) write(parts ...string) {

@@ -66,23 +66,6 @@ type Node struct {
 	chores sync.WaitGroup
 }
 
-// Start runs a site with the processes in s.Files. It returns once all is set
-// going, which is before it is Ready. The context bounds only the start.
-func Start(ctx context.Context, s *site.Site, log zerolog.Logger) (*Node, error) {
-	n, err := Open(ctx, s, log)
-	if err != nil {
-		return nil, err
-	}
-	set, err := n.Load(ctx, s.Files)
-	if err == nil {
-		err = n.Activate(set)
-	}
-	if err != nil {
-		return nil, errors.Join(err, n.Stop())
-	}
-	return n, nil
-}
-
 // Open is Start without any process: nothing is received or delivered before
 // the first Activate. It sets GOMAXPROCS to the site's thread budget.
 func Open(ctx context.Context, s *site.Site, log zerolog.Logger) (_ *Node, err error) {

@@ -266,7 +266,7 @@ func TestSourceThatCannotWorkFailsTheStart(t *testing.T) {
 	r.write("sluice.yaml", fmt.Sprintf("threads: 2\nconnections: {door: {url: \"listen://%s\"}}", taken.Listener.Addr()))
 	r.write("processes/p.yaml", "name: p\nreceive: {from: door}\nsteps: []")
 	s := site.Load(new(site.Decoder), r.dir, SiteOptions())
-	n, err := Start(t.Context(), s, zerolog.Nop())
+	n, err := startSite(t.Context(), s, zerolog.Nop())
 	if err == nil {
 		err = errors.Join(testserver.Next(t, n.Failed()), n.Stop())
 	}

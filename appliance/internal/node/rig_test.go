@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -59,7 +60,7 @@ func (r *rig) run() {
 	var d site.Decoder
 	s := site.Load(&d, r.dir, SiteOptions())
 	r.must(d.Err())
-	n, err := Start(r.Context(), s, zerolog.New(&r.log).Level(zerolog.InfoLevel))
+	n, err := startSite(r.Context(), s, zerolog.New(&r.log).Level(zerolog.InfoLevel))
 	r.must(err)
 	r.Node = n
 	testserver.Next(r.T, n.Ready())
@@ -154,4 +155,21 @@ func (r *rig) post(address, body string) {
 	if status, answer := post(address, body); status != http.StatusAccepted {
 		r.Fatalf("got %d %s", status, answer)
 	}
+}
+
+// startSite runs a site with the processes in s.Files. It returns once all is set
+// going, which is before it is Ready. The context bounds only the start.
+func startSite(ctx context.Context, s *site.Site, log zerolog.Logger) (*Node, error) {
+	n, err := Open(ctx, s, log)
+	if err != nil {
+		return nil, err
+	}
+	set, err := n.Load(ctx, s.Files)
+	if err == nil {
+		err = n.Activate(set)
+	}
+	if err != nil {
+		return nil, errors.Join(err, n.Stop())
+	}
+	return n, nil
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/sluice/sluice/appliance/internal/diag"
 	"github.com/sluice/sluice/appliance/internal/wasm"
 )
 
@@ -76,16 +77,8 @@ func (e *LimitError) Error() string {
 		return fmt.Sprintf("stopped at the time limit of %v (limits.time in sluice.yaml, plus 1s for each MiB of input)",
 			time.Duration(e.Max).Truncate(time.Millisecond))
 	default:
-		return fmt.Sprintf("stopped at the %s limit of %s (limits.%[1]s in sluice.yaml)", e.Limit, formatSize(e.Max))
+		return fmt.Sprintf("stopped at the %s limit of %s (limits.%[1]s in sluice.yaml)", e.Limit, diag.Size(e.Max))
 	}
-}
-
-func formatSize(n int64) string {
-	units := []string{"bytes", "KiB", "MiB", "GiB"}
-	for len(units) > 1 && n >= 1024 && n%1024 == 0 {
-		n, units = n/1024, units[1:]
-	}
-	return fmt.Sprintf("%d %s", n, units[0])
 }
 
 // TrapError says that a guest crashed.

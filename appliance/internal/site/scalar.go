@@ -111,17 +111,6 @@ func Int(lo, hi int) Type[int] {
 	})
 }
 
-// Float takes a finite number.
-func Float() Type[float64] {
-	return scalar(&shape{class: scalarShape, label: "a number", json: "number"}, func(text string) (float64, error) {
-		v, err := strconv.ParseFloat(text, 64)
-		if err != nil || math.IsInf(v, 0) || math.IsNaN(v) {
-			return 0, errPlain
-		}
-		return v, nil
-	})
-}
-
 // Duration takes a length of time, such as 250ms, 10s, 1h30m or 7d.
 func Duration() Type[time.Duration] { return Parsed("a duration", ParseDuration) }
 

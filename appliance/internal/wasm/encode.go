@@ -2,7 +2,6 @@ package wasm
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 )
 
@@ -19,11 +18,6 @@ func AppendI64(b []byte, v int64) []byte {
 		v >>= 7
 	}
 	return append(b, byte(v)&0x7f)
-}
-
-// AppendF64 appends the operand of OpF64Const.
-func AppendF64(b []byte, v float64) []byte {
-	return binary.LittleEndian.AppendUint64(b, math.Float64bits(v))
 }
 
 // Encode writes the module in the binary format. Custom sections come last.

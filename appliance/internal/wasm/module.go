@@ -128,12 +128,6 @@ type Expr []byte
 // ConstI32 is the expression for an i32.
 func ConstI32(v int32) Expr { return AppendI32(Expr{OpI32Const}, v) }
 
-// ConstI64 is the expression for an i64.
-func ConstI64(v int64) Expr { return AppendI64(Expr{OpI64Const}, v) }
-
-// ConstF64 is the expression for an f64.
-func ConstF64(v float64) Expr { return AppendF64(Expr{OpF64Const}, v) }
-
 // Global is a global variable.
 type Global struct {
 	Type    ValType

@@ -2,6 +2,7 @@ package wasm
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 	"reflect"
 	"strings"
@@ -23,7 +24,7 @@ func everySection() *Module {
 		},
 		Tables:  []Table{{FuncRef, Limits{Min: 200}}, {ExternRef, Limits{1, 2, true}}, {FuncRef, Limits{Min: 1}}},
 		Memory:  &Limits{1, 300, true},
-		Globals: []Global{{I32, true, ConstI32(-65)}, {I64, false, ConstI64(math.MinInt64)}, {F64, true, ConstF64(0.1)}, {FuncRef, false, Expr{OpRefFunc, 2}}},
+		Globals: []Global{{I32, true, ConstI32(-65)}, {I64, false, AppendI64(Expr{OpI64Const}, math.MinInt64)}, {F64, true, binary.LittleEndian.AppendUint64(Expr{OpF64Const}, math.Float64bits(0.1))}, {FuncRef, false, Expr{OpRefFunc, 2}}},
 		Exports: []Export{{"f", KindFunc, 2}, {"t", KindTable, 1}, {"m", KindMemory, 0}, {"g", KindGlobal, 2}},
 		Start:   new(uint32(1)),
 		Elements: []Element{

@@ -1,8 +1,12 @@
 package control_test
 
 import (
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,6 +14,7 @@ import (
 	"github.com/sluice/sluice/appliance/internal/bundle/keeper"
 	"github.com/sluice/sluice/appliance/internal/node"
 	"github.com/sluice/sluice/appliance/internal/testserver"
+	"github.com/sluice/sluice/appliance/internal/trigger"
 )
 
 func TestRisingFaultsRollBackAndReplay(t *testing.T) {
@@ -26,6 +31,48 @@ func TestRisingFaultsRollBackAndReplay(t *testing.T) {
 	r.push(p.Bundle, bundle.Refused, "has had the version 1")
 	d.restart()
 	d.runs(keeper.Local, bundle.Active)
+}
+
+func TestRejectedSendsAreMadeAgainAfterARollback(t *testing.T) {
+	r := newRig(t)
+	accepted, answer := make(chan string, 16), make(chan struct{})
+	crm := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		body, _ := io.ReadAll(request.Body)
+		if request.URL.Path == "/right" {
+			accepted <- string(body)
+			return
+		}
+		if string(body) == `{"n":4}` { // this one is still in the outbox after the rollback
+			select {
+			case <-answer:
+			case <-request.Context().Done():
+			}
+		}
+		w.WriteHeader(http.StatusBadRequest)
+	}))
+	t.Cleanup(crm.Close)
+	posting := func(paths ...string) files {
+		text := "receive: {from: plant, topic: in/p}\nsteps:\n"
+		for _, path := range paths {
+			text += "  - send: {to: crm, path: " + path + "}\n"
+		}
+		return files{"processes/p.yaml": text}
+	}
+	d := r.device(posting("right"), func(d *device) { d.config = "  crm: {url: " + crm.URL + "}\nbundles: {trial: 1h}" })
+	r.push(r.pack(posting("wrong", "worse")), bundle.Trial, "")
+	r.send("p", 4)
+	testserver.Eventually(t, "the outbox has two sends", func() bool { return len(call(d, node.OpMessages, node.Filter{Receiver: "crm"}).Messages) == 2 })
+	r.send("p", 1, 2, 3)
+	got := []string{testserver.Next(t, accepted), testserver.Next(t, accepted), testserver.Next(t, accepted)}
+	d.restart()
+	close(answer)
+	if got = append(got, testserver.Next(t, accepted)); strings.Join(slices.Sorted(slices.Values(got)), "") != `{"n":1}{"n":2}{"n":3}{"n":4}` {
+		t.Errorf("the receiver has accepted %q", got)
+	}
+	testserver.Eventually(t, "the inputs are forgotten", func() bool { return len(trigger.Redos(d.node.Store())) == 0 })
+	if d.has("p", "running", 0, 0); len(accepted) > 0 {
+		t.Errorf("%s came twice", <-accepted)
+	}
 }
 
 func TestASerialKeyWaitsForTheVerdict(t *testing.T) {

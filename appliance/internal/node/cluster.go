@@ -144,6 +144,7 @@ func (n *Node) Partition(s *store.Store, lease dispatch.Lease, rules []dispatch.
 	}
 	p.dispatcher.Start()
 	p.warnOfLeftovers()
+	p.redoRejected()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.family.partitions = append(n.family.partitions, p)

@@ -71,6 +71,7 @@ func (n *Node) change(set, fallback *plan.Set) error {
 	} else if first && err == nil {
 		n.dispatcher.Start()
 		n.warnOfLeftovers()
+		n.redoRejected()
 	}
 	left := map[*plan.Set]bool{}
 	for _, s := range sets {

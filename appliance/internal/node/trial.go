@@ -27,6 +27,12 @@ func (n *Node) Try(set, fallback *plan.Set) error {
 	n.changing.Lock()
 	defer n.changing.Unlock()
 	old := n.fallback
+	if fallback == nil {
+		if err := n.forgetKept(); err != nil {
+			set.Close()
+			return err
+		}
+	}
 	if err := n.change(set, cmp.Or(fallback, n.set)); err != nil || old == nil {
 		return err
 	}
@@ -49,7 +55,7 @@ func (n *Node) Confirm(ctx context.Context) error {
 	if err := n.change(n.set, nil); err != nil {
 		return err
 	}
-	var err error
+	err := n.forgetKept()
 	for name, h := range held {
 		if name != h.of {
 			err = errors.Join(err, n.bury(ctx, name, h.of, topicDropped))
@@ -158,8 +164,8 @@ func (n *Node) UndoOf(set *plan.Set) Undo {
 }
 
 // Replay runs the inputs again that have become dead letters since a time by
-// the store's clock, and counts them. A rejected send stays, since its input is
-// gone, and so does what would have expired in any case.
+// the store's clock, and counts them. What would have expired in any case stays.
+// The inputs of rejected sends follow, as the outbox gets to those.
 func (n *Node) Replay(ctx context.Context, since int64, u Undo) (count int, err error) {
 	n.burying.Lock()
 	defer n.burying.Unlock()
@@ -172,6 +178,8 @@ func (n *Node) Replay(ctx context.Context, since int64, u Undo) (count int, err 
 			err = errors.Join(err, trigger.Move(ctx, n.store, from, process))
 		}
 	}
+	err = errors.Join(err, trigger.RedoKept(ctx, n.store, func(process string) string { return cmp.Or(u.Heirs[process], process) }))
+	n.redoRejected()
 	until := n.store.Now()
 	home := func(l dead.Letter) *store.Queue {
 		process := cmp.Or(u.Heirs[l.Process], l.Process)

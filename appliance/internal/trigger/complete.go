@@ -106,6 +106,9 @@ func (it *item) Settled() {
 // commit puts a completion into the ack queue, which is the store's next commit.
 func (t *Trigger) commit(it *item) {
 	spilled := it.parcel.Spilled()
+	if spilled && t.onTrial.Load() {
+		it.keep()
+	}
 	if it.feed.queue == nil && it.effects == nil && !spilled && (it.answer == nil || len(it.locks) == 0) {
 		t.unlock(it)
 		t.close(it)

@@ -132,13 +132,18 @@ func (t *Trigger) letter(e *envelope, body []byte, fault *plan.Fault) dead.Lette
 	return e.letter(t.main.queue.Name(), body, fault)
 }
 
-// letter makes a dead letter that returns to a queue when it is retried.
-func (e *envelope) letter(queue string, body []byte, fault *plan.Fault) dead.Letter {
+// again returns the envelope with which a completed input runs once more.
+func (e *envelope) again() *envelope {
 	retried := *e
 	retried.round, retried.since, retried.meta.Redelivered = e.round+1, 0, true
+	return &retried
+}
+
+// letter makes a dead letter that returns to a queue when it is retried.
+func (e *envelope) letter(queue string, body []byte, fault *plan.Fault) dead.Letter {
 	return dead.Letter{
 		ID: e.meta.ID, Target: e.source(), Fault: fault.Name, Step: fault.Step, Detail: fault.Detail, Status: fault.Status,
-		Answer: string(fault.Body), Queue: queue, Head: retried.encode(nil), Body: body,
+		Answer: string(fault.Body), Queue: queue, Head: e.again().encode(nil), Body: body,
 	}
 }
 

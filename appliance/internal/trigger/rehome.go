@@ -46,10 +46,10 @@ func Bury(ctx context.Context, s *store.Store, from, process, detail string) (co
 		}
 	}
 	// The keys go first: a part without one is still found here, and the reverse is a damaged join.
-	err = clearSpace(ctx, s, s.Space(valuesPrefix+from, s.Account(from)), keyJoin, func(*store.Tx, []byte) {})
+	err = clearSpace(ctx, s, s.Space(valuesPrefix+from, s.Account(from)), keyJoin, func(*store.Tx, string, []byte) {})
 	for _, space := range s.Spaces(partsPrefix + from + "/") {
 		if err == nil {
-			err = clearSpace(ctx, s, space, "", func(tx *store.Tx, value []byte) {
+			err = clearSpace(ctx, s, space, "", func(tx *store.Tx, _ string, value []byte) {
 				if p, err := decodePart(value); err == nil {
 					bury(tx, &p.envelope, p.body)
 				} else {
@@ -85,7 +85,7 @@ func empty(ctx context.Context, s *store.Store, q *store.Queue, each func(*store
 }
 
 // clearSpace is empty for the keys of a space that have a prefix.
-func clearSpace(ctx context.Context, s *store.Store, space *store.Space, prefix string, each func(*store.Tx, []byte)) error {
+func clearSpace(ctx context.Context, s *store.Store, space *store.Space, prefix string, each func(tx *store.Tx, key string, value []byte)) error {
 	for {
 		var batch []write
 		bytes := 0
@@ -101,7 +101,7 @@ func clearSpace(ctx context.Context, s *store.Store, space *store.Space, prefix 
 		}
 		tx := s.Begin()
 		for _, w := range batch {
-			each(tx, w.value)
+			each(tx, w.key, w.value)
 			tx.Delete(space, w.key)
 		}
 		if err := tx.Wait(ctx); err != nil {

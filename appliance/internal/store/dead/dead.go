@@ -134,6 +134,9 @@ func (b *Box) Scan(from string, visit func(Letter) bool) error {
 	})
 }
 
+// Delete takes a letter out of the box.
+func (b *Box) Delete(tx *store.Tx, id string) { tx.Delete(b.space, id) }
+
 // Remove takes letters out of the box. If requeue is given, it is called for
 // each, and says to which queue that letter returns.
 func (b *Box) Remove(ctx context.Context, letters []Letter, requeue func(Letter) *store.Queue) error {
@@ -146,7 +149,7 @@ func (b *Box) Remove(ctx context.Context, letters []Letter, requeue func(Letter)
 		if queues[i] != nil {
 			tx.Append(queues[i], l.Head, l.Body)
 		}
-		tx.Delete(b.space, l.ID)
+		b.Delete(tx, l.ID)
 	}
 	return tx.Wait(ctx)
 }

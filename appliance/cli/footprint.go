@@ -15,8 +15,8 @@ const (
 	// An interval with fewer bytes allocated than quietBytes is a quiet one, and
 	// after burstBytes there is something to give back.
 	quietBytes, burstBytes = 256 << 10, 4 << 20
-	// headroom is the least garbage that is worth a collection.
-	headroom = 16 << 20
+	// heapGoal is the size that the heap is steered to while its live part is smaller.
+	heapGoal = 24 << 20
 )
 
 func metric(name string) uint64 {
@@ -26,11 +26,14 @@ func metric(name string) uint64 {
 }
 
 // keepHeadroom sets the collector anew after each collection. A heap of a few
-// megabytes would be collected dozens of times a second under load; a large one
-// must not grow by more than Go's default lets it.
+// megabytes would be collected dozens of times a second under load, and one that
+// a compaction has swollen would double. A large one is left to Go's default.
 func keepHeadroom(ctx context.Context, before int) {
-	const usual, most = 100, 300
-	percent := int(min(max(100*headroom/max(metric("/gc/heap/live:bytes"), 1), usual), most))
+	const least, most = 50, 300
+	percent := 100
+	if live := metric("/gc/heap/live:bytes"); live < heapGoal {
+		percent = int(min(max(100*(heapGoal-live)/max(live, 1), least), most))
+	}
 	if percent -= percent % 50; percent != before {
 		debug.SetGCPercent(percent)
 	}

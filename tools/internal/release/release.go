@@ -45,6 +45,21 @@ func (t Target) goCommand(ctx context.Context, verb string, args ...string) *exe
 	return cmd
 }
 
+// flags make a release as small as "make build" does.
+func (t Target) flags() ([]string, error) {
+	if t.Quick {
+		return []string{"-ldflags=-s -w"}, nil
+	}
+	cold, err := os.ReadFile("cmd/sluice/cold.txt")
+	flags := []string{"-trimpath", "-ldflags=-s -w -funcalign=16"}
+	for line := range strings.Lines(string(cold)) {
+		if pattern := strings.TrimSpace(line); pattern != "" && pattern[0] != '#' {
+			flags = append(flags, "-gcflags="+pattern+"=-l")
+		}
+	}
+	return flags, err
+}
+
 // Build builds the module in the current folder.
 func Build(ctx context.Context, t Target) (*Binary, error) {
 	dir, err := os.MkdirTemp("", "sluice-build")
@@ -53,7 +68,11 @@ func Build(ctx context.Context, t Target) (*Binary, error) {
 	}
 	defer os.RemoveAll(dir)
 	file := filepath.Join(dir, "sluice")
-	if _, err := command.Output(t.goCommand(ctx, "build", "-trimpath="+strconv.FormatBool(!t.Quick), "-buildvcs=auto", "-ldflags=-s -w", "-o", file, "./cmd/sluice")); err != nil {
+	flags, err := t.flags()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := command.Output(t.goCommand(ctx, "build", append(flags, "-buildvcs=auto", "-o", file, "./cmd/sluice")...)); err != nil {
 		return nil, err
 	}
 	info, err := buildinfo.ReadFile(file)

@@ -1,13 +1,15 @@
 # A 64-bit ARM machine with UEFI. Its firmware says which port is the console.
+# The kernel is the Raspberry Pi's, which also knows ACPI, virtio, NVMe and USB,
+# and is small enough for 256 MiB. It has no SATA; see arm64-mainline.
 arch: arm64
 loader: systemd-boot
-cmdline: quiet panic=5 oops=panic cma=4M
+cmdline: quiet panic=5 oops=panic
 
 sources:
   kernel:
-    module: github.com/gokrazy/kernel.arm64
-    version: v0.0.0-20261122124656-03045c240b24
-    hash: h1:nUQpDr1CzCVmZZ4j7eAuCDGWW9P17iuDUqJNYe9I+CA=
+    module: github.com/gokrazy/kernel.rpi
+    version: v0.0.0-20261122104422-a4a58496f7f6
+    hash: h1:0Nhq0EKqt+8p2zppNYK3LCHXJ6ibbzmdItsphbZ5nLA=
   loader:
     debian: systemd-boot-efi
     version: 252.39-1~deb12u2

@@ -35,10 +35,12 @@ func (r *rig) machine() (program string, args []string) {
 		"-m", fmt.Sprint(*memory), "-drive", "id=disk,format=raw,if=virtio,file=" + r.disk(),
 		"-device", "virtio-net-pci,netdev=n,romfile=", "-device", "virtio-rng-pci", "-device", "i6300esb",
 	}
-	switch r.Board.Name {
-	case "amd64":
-		return "qemu-system-x86_64", append(common, "-M", "q35", "-bios", "/usr/share/ovmf/OVMF.fd", "-vga", "none")
-	case "arm64":
+	switch {
+	case r.Board.Arch == "amd64":
+		// This kernel ticks 1,000 times a second, which on a busy host would be all
+		// that it gets to do. With -icount its time goes by its instructions.
+		return "qemu-system-x86_64", append(common, "-M", "q35", "-bios", "/usr/share/ovmf/OVMF.fd", "-icount", "shift=1,sleep=on")
+	case r.Board.Loader == "systemd-boot":
 		return "qemu-system-aarch64", append(common, "-M", "virt", "-cpu", "cortex-a53", "-bios", "/usr/share/qemu-efi-aarch64/QEMU_EFI.fd")
 	}
 	// QEMU has neither the Pi's boot loader nor a watchdog that the kernel can probe.

@@ -203,7 +203,8 @@ func (m *machine) start(ctx context.Context, setups *chooser) (child, error) {
 	var memory unix.Sysinfo_t
 	if unix.Sysinfo(&memory) == nil {
 		// There is no swap, and the program itself takes memory that cannot be paged out.
-		cmd.Env = append(cmd.Env, fmt.Sprint("GOMEMLIMIT=", uint64(memory.Totalram)*uint64(memory.Unit)/2))
+		total := uint64(memory.Totalram) * uint64(memory.Unit) //nolint:unconvert // it has 32 bits on ARMv7
+		cmd.Env = append(cmd.Env, fmt.Sprint("GOMEMLIMIT=", total/2))
 	}
 	for name, value := range setups.secrets {
 		cmd.Env = append(cmd.Env, name+"="+value)

@@ -17,7 +17,7 @@ import (
 
 func TestTheBoardsArePinned(t *testing.T) {
 	t.Chdir("../../..")
-	for _, name := range []string{"amd64", "arm64", "rpi"} {
+	for _, name := range []string{"amd64", "arm64", "arm64-mainline", "rpi"} {
 		b, err := LoadBoard(name)
 		if err != nil {
 			t.Fatal(err)
@@ -28,7 +28,7 @@ func TestTheBoardsArePinned(t *testing.T) {
 			}
 		}
 	}
-	if _, err := LoadBoard("pi"); err == nil || !strings.Contains(err.Error(), "amd64, arm64, rpi") {
+	if _, err := LoadBoard("pi"); err == nil || !strings.Contains(err.Error(), "amd64, arm64") {
 		t.Error(err)
 	}
 }

@@ -47,8 +47,15 @@ func table(b *Board) []byte {
 }
 
 func writeDisk(name string, b *Board, files Files, at time.Time) (err error) {
-	// This is the only way to tell the library which time to write.
-	if err := os.Setenv("SOURCE_DATE_EPOCH", strconv.FormatInt(at.Unix(), 10)); err != nil {
+	// The variable is the only way to tell the library which time to write. FAT has
+	// no time zones, so a day earlier makes any laptop's edit the later one.
+	const variable = "SOURCE_DATE_EPOCH"
+	if old, set := os.LookupEnv(variable); set {
+		defer func() { err = errors.Join(err, os.Setenv(variable, old)) }()
+	} else {
+		defer func() { err = errors.Join(err, os.Unsetenv(variable)) }()
+	}
+	if err := os.Setenv(variable, strconv.FormatInt(at.AddDate(0, 0, -1).Unix(), 10)); err != nil {
 		return err
 	}
 	f, err := os.Create(name)

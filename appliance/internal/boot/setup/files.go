@@ -57,7 +57,7 @@ func Read(partition fs.FS, reserved []string) (Files, error) {
 		}
 		// "Save as" can leave sluice.yaml.txt beside sluice.yaml. The later one is meant.
 		name, data = asMeant(name, data)
-		if other, twice := saved[name]; !twice || info.ModTime().After(other) {
+		if other, twice := saved[name]; !twice || !info.ModTime().Before(other) {
 			files[name], saved[name] = data, info.ModTime()
 		}
 		return nil

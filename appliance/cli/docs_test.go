@@ -65,6 +65,23 @@ func manual(t *testing.T) (pages []page) {
 	return pages
 }
 
+func TestDocsLinksLead(t *testing.T) {
+	for _, p := range manual(t) {
+		prose := regexp.MustCompile("`[^`\n]*`").ReplaceAllString(p.prose, "code")
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(prose, -1) {
+			target := filepath.Join(filepath.Dir(p.name), link[1])
+			if link[1] == "" {
+				target = p.name
+			}
+			if _, err := os.Stat(filepath.Join(repo, target)); err != nil {
+				t.Errorf("%s links to %s, which is not there", p.name, target)
+			} else if link[2] != "" && !slices.Contains(headings(readPage(t, target).prose), link[2]) {
+				t.Errorf("%s links to %s#%s, which has no such heading", p.name, target, link[2])
+			}
+		}
+	}
+}
+
 // TestDocsCommandsExist holds each command line to the commands, flags and make
 // targets that there are. A line in a block must have the right arguments too.
 func TestDocsCommandsExist(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"strconv"
 	"strings"
 	"unicode"
 )
@@ -20,6 +21,9 @@ func Check(files fs.FS) (Description, error) {
 	}
 	if d.Board == "" || d.Version == "" || strings.ContainsFunc(d.Version+d.Cmdline, unicode.IsControl) {
 		return d, errors.New(DescriptionFile + " needs a board and a version, and no control characters")
+	}
+	if !restartsAtPanic(d.Cmdline) {
+		return d, errors.New("the board's cmdline needs panic=5, or a kernel that panics would never fall back")
 	}
 	if _, err := fs.Stat(files, initrdFile); err != nil {
 		return d, err
@@ -44,6 +48,17 @@ func Check(files fs.FS) (Description, error) {
 		return d, fmt.Errorf("%s is not a kernel for arm64", kernelFile)
 	}
 	return d, nil
+}
+
+// restartsAtPanic reports whether the last "panic" argument is one that ends the wait.
+func restartsAtPanic(cmdline string) (restarts bool) {
+	for word := range strings.FieldsSeq(cmdline) {
+		if value, found := strings.CutPrefix(word, "panic="); found {
+			seconds, err := strconv.Atoi(value)
+			restarts = err == nil && seconds != 0
+		}
+	}
+	return restarts
 }
 
 // isEFIProgram checks a PE header: the CPU, and that no section ends past the file.

@@ -28,6 +28,8 @@ type Update struct {
 	Kept bundle.Version `json:"kept,omitempty"`
 	// WasReady says that the old firmware had its sources, so the new one must get them too.
 	WasReady bool `json:"was_ready,omitempty"`
+	// Written is the id of the boot during which its slot was written.
+	Written string `json:"written,omitempty"`
 }
 
 // Device is the slots of a device, seen from the firmware that runs. The
@@ -36,6 +38,8 @@ type Update struct {
 type Device struct {
 	Running Description
 	Slot    Slot
+	// BootID is different at each start of the machine.
+	BootID string
 	// Boot is the FAT partition, and State a folder on the data partition.
 	Boot, State string
 	// Unlock makes Boot writable, or read-only again with all written.
@@ -73,7 +77,7 @@ func (d *Device) install(u Update, files fs.FS) error {
 		return fmt.Errorf("the firmware is for the board %s (%s, %s), and this is %s (%s, %s)",
 			next.Board, next.Arch, next.Loader, d.Running.Board, d.Running.Arch, d.Running.Loader)
 	}
-	u.Version, u.Slot, u.State = next.Version, d.Slot.other(), bundle.Trial
+	u.Version, u.Slot, u.State, u.Written = next.Version, d.Slot.other(), bundle.Trial, d.BootID
 	return d.writing(func() error {
 		if err := d.loader().drop(u.Slot); err != nil {
 			return err
@@ -117,6 +121,9 @@ func fill(dir string, files fs.FS) error {
 	return durable.SyncTree(filepath.Dir(dir))
 }
 
+// passedOver is the reason of an update that the boot loader has given up.
+const passedOver = "it did not boot, or restarted before its trial was over"
+
 // Booted returns the last update as it stands after a boot. If the boot loader
 // has passed over the slot on trial, that ends the trial.
 func (d *Device) Booted() (Update, error) {
@@ -124,7 +131,7 @@ func (d *Device) Booted() (Update, error) {
 	if err != nil || u.State != bundle.Trial || u.Slot == d.Slot {
 		return u, err
 	}
-	u.State, u.Reason = bundle.RolledBack, "it did not boot, or restarted before its trial was over"
+	u.State, u.Reason = bundle.RolledBack, passedOver
 	return u, d.Abandon(u, u.Reason)
 }
 

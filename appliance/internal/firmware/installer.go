@@ -50,6 +50,11 @@ func NewInstaller(d *Device, ready <-chan struct{}) *Installer {
 // update which may mend things. PID 1 has logged it.
 func (i *Installer) last() Update {
 	u, _ := i.device.Last()
+	// PID 1 could not record the fall back, as on a full disk. To take the update
+	// for one that waits would restart the machine at every boot.
+	if u.State == bundle.Trial && u.Slot != i.device.Slot && u.Written != i.device.BootID {
+		u.State, u.Reason = bundle.RolledBack, passedOver
+	}
 	return u
 }
 

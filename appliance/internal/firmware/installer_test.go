@@ -1,6 +1,7 @@
 package firmware
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -28,7 +29,7 @@ func kernel() []byte {
 }
 
 func build(loader, version string) fstest.MapFS {
-	description, _ := json.Marshal(Description{Format: 1, Board: "test", Arch: "arm64", Version: version, Loader: loader, Cmdline: "quiet"})
+	description, _ := json.Marshal(Description{Format: 1, Board: "test", Arch: "arm64", Version: version, Loader: loader, Cmdline: "quiet panic=5"})
 	return fstest.MapFS{DescriptionFile: {Data: description}, kernelFile: {Data: kernel()}, initrdFile: {Data: []byte(version)}, "licenses/a": {}}
 }
 
@@ -89,7 +90,7 @@ func (r *rig) choose(try bool) Slot {
 func (r *rig) boot(try bool, want string) Update {
 	r.t.Helper()
 	d := r.device
-	d.Slot = r.choose(try)
+	d.Slot, d.BootID = r.choose(try), d.BootID+"+"
 	var err error
 	if d.Running, err = Describe(os.DirFS(filepath.Join(d.Boot, d.Slot.dir()))); err != nil || d.Running.Version != want {
 		r.t.Fatalf("booted %s, not %s: %v", d.Running.Version, want, err)
@@ -176,7 +177,10 @@ func TestWhatCannotBootIsNotWritten(t *testing.T) {
 		"initrd":              func(f fstest.MapFS) { delete(f, initrdFile) },
 		"format 2":            func(f fstest.MapFS) { f[DescriptionFile].Data = []byte(`{"format":2,"board":{}}`) },
 		"control characters":  func(f fstest.MapFS) { f[DescriptionFile] = build(SystemdBoot, "a\nlinux /x")[DescriptionFile] },
-		"is for the board":    func(f fstest.MapFS) { f[DescriptionFile] = build(RaspberryPi, "x")[DescriptionFile] },
+		"needs panic=5": func(f fstest.MapFS) {
+			f[DescriptionFile].Data = bytes.Replace(f[DescriptionFile].Data, []byte("panic=5"), []byte("panic=5 panic=0 oops=panic"), 1)
+		},
+		"is for the board": func(f fstest.MapFS) { f[DescriptionFile] = build(RaspberryPi, "x")[DescriptionFile] },
 	} {
 		files := build(SystemdBoot, "next")
 		damage(files)
@@ -198,6 +202,24 @@ func TestAnInstalledUpdateAsksForARestart(t *testing.T) {
 		_, err := r.push("2", build(SystemdBoot, "next"))
 		if r.must(err); len(ran) > 0 || !errors.Is(<-ran, asked) || len(r.Changes()) == 0 {
 			t.Error("no restart was asked for, or one too soon")
+		}
+	})
+}
+
+func TestAFallBackThatCannotBeRecordedAsksForNoRestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := flash(t, RaspberryPi)
+		broken, err := r.push("2", build(RaspberryPi, "panics"))
+		r.must(err)
+		r.device.BootID, r.device.Unlock = "later", func(bool) error { return fs.ErrPermission }
+		if _, err := r.device.Booted(); err == nil {
+			t.Fatal("the fall back was recorded")
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		r.must(r.Run(ctx, func() error { return errors.New("it asks for a restart") }))
+		if o, known := r.Outcome(broken); !known || o.State != bundle.RolledBack {
+			t.Errorf("%+v", o)
 		}
 	})
 }

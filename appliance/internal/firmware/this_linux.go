@@ -2,6 +2,7 @@ package firmware
 
 import (
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,7 +17,8 @@ func This() (*Device, bool) {
 		return nil, false
 	}
 	running, err := Describe(os.DirFS("/etc"))
-	return &Device{Running: running, Slot: slot, Boot: BootDir, State: StateDir, Unlock: remount}, err == nil
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, all boots look like one
+	return &Device{Running: running, Slot: slot, BootID: strings.TrimSpace(string(id)), Boot: BootDir, State: StateDir, Unlock: remount}, err == nil
 }
 
 func remount(writable bool) error {

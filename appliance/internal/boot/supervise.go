@@ -21,6 +21,8 @@ const (
 	unreadyProof   = time.Minute
 	remindEvery    = 10 * time.Minute
 	longestRestart = 30 * time.Second
+	// mostCrashes is what an unproven set-up gets: more than a poison message causes.
+	mostCrashes = 5
 )
 
 // condition is what a healthy appliance says of itself.
@@ -64,7 +66,7 @@ type supervisor struct {
 func (s *supervisor) run(ctx context.Context) error {
 	s.trialBegan, s.reminded = time.Now(), time.Now()
 	s.watchdog.vouch(startGrace)
-	for pause := time.Second; ; pause = min(2*pause, longestRestart) {
+	for pause, ends := time.Second, 1; ; pause, ends = min(2*pause, longestRestart), ends+1 {
 		began := time.Now()
 		c, err := s.start()
 		if err == nil {
@@ -76,8 +78,12 @@ func (s *supervisor) run(ctx context.Context) error {
 		if errors.Is(err, errFellBack) {
 			return err
 		}
-		if r, refused := errors.AsType[refusal](err); refused && s.setups.fresh != nil {
-			if err = s.setups.retreat(r); err == nil {
+		crashing := ends >= mostCrashes && s.update.State != bundle.Trial // on trial the firmware is to blame
+		if _, refused := errors.AsType[refusal](err); s.setups.fresh != nil && (refused || crashing) {
+			if !refused {
+				err = fmt.Errorf("the appliance has ended %d times before it was ready: %w", ends, err)
+			}
+			if err = s.setups.retreat(err); err == nil {
 				s.watchdog.vouch(startGrace)
 				continue
 			}

@@ -111,6 +111,9 @@ func TestABrokenSetUpGivesWayToTheLastGoodOne(t *testing.T) {
 	r := newRig(t)
 	host, _ := os.Hostname()
 	picky := func(_ time.Duration, device string) (condition, error) {
+		if device == "greedy" {
+			return condition{}, errCrash
+		}
 		if device == "refused" {
 			return condition{}, refusal{errors.New(`processes/a.yaml:3:5: no connection "clod"`)}
 		}
@@ -127,6 +130,7 @@ func TestABrokenSetUpGivesWayToTheLastGoodOne(t *testing.T) {
 		{map[string]string{"sluice.yaml": "device: x", "secrets.env": "oops"}, "good", "secrets.env:1"},
 		{map[string]string{"sluice.yaml": "data: /var/lib"}, "good", "must be on the data partition"},
 		{map[string]string{"sluice.yaml": "device: refused"}, "good", `no connection "clod"`},
+		{map[string]string{"sluice.yaml": "device: greedy"}, "good", "ended 5 times before it was ready"},
 		{map[string]string{"sluice.yaml": "device: better"}, "better", ""},
 		{map[string]string{"sluice.yaml": "[x"}, "better", "still not in use"},
 		{map[string]string{"sluice.yaml": "# only a comment"}, host, ""},

@@ -289,9 +289,14 @@ func TestANodeThatCannotTakePartSaysWhy(t *testing.T) {
 func TestFaultsInTheSection(t *testing.T) {
 	const three = "peers: [a, b, c]"
 	for section, want := range map[string]string{
-		"name: p, password: x, " + three:                          "",
-		"name: p, listen: '127.0.0.1:1', " + three:                "",
-		"name: p, servers: ['nats://a', 'tls://b:1']":             "",
+		"name: p, password: x, " + three:                             "",
+		"name: p, listen: '127.0.0.1:6222', " + three:                "",
+		"name: p, password: '${SLUICE_TEST_UNSET}', " + three:        "",
+		"name: p, password: '${SLUICE_TEST_UNSET:-}', " + three:      "empty",
+		"name: p, password: x, peers: ['a:1', 'b:1', 'c:1']":         "no peer has that port",
+		"name: p, password: x, listen: ':1', advertise: a, " + three: "",
+		"name: p, password: x, peers: [0.0.0.0, b, c]":               "at which the others reach it",
+		"name: p, servers: ['nats://a', 'tls://b:1']":                "",
 		"name: p, " + three:                                       "needs a password or certificates",
 		"name: p":                                                 "peers",
 		"name: p, servers: []":                                    "server",

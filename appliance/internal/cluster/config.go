@@ -86,7 +86,7 @@ func parseAddress(text string) (string, error) {
 	if n, bad := strconv.ParseUint(port, 10, 16); err != nil || bad != nil || n == 0 || text == "" || strings.ContainsAny(host, "/@ ") {
 		return "", errors.New("write a host and a port, as in 10.0.0.1:" + defaultPort)
 	}
-	return net.JoinHostPort(host, port), nil
+	return net.JoinHostPort(host, strings.TrimLeft(port, "0")), nil
 }
 
 func parseServer(text string) (string, error) {
@@ -125,10 +125,15 @@ func check(d *site.Decoder, n *site.Node, c *Config) {
 }
 
 func checkPeers(d *site.Decoder, n *site.Node, c *Config) {
+	if n.Get("advertise") == nil && (c.Listen != "" || n.Get("listen") == nil) {
+		checkPort(d, n, cmp.Or(c.Listen, ":"+defaultPort), c.Peers)
+	}
 	c.Listen, c.Username = cmp.Or(c.Listen, "0.0.0.0:"+defaultPort), cmp.Or(c.Username, "sluice")
 	host, _, _ := net.SplitHostPort(c.Listen)
 	switch distinct := len(slices.Compact(slices.Sorted(slices.Values(c.Peers)))); {
 	case slices.Contains(c.Peers, ""): // reported already
+	case slices.ContainsFunc(c.Peers, unspecified):
+		d.Errorf(n.PosOf("peers"), "name each peer by the address at which the others reach it; 0.0.0.0 and an empty host are for listen")
 	case distinct < len(c.Peers):
 		d.Errorf(n.PosOf("peers"), "a peer is named twice")
 	case distinct < 3:
@@ -144,9 +149,26 @@ func checkPeers(d *site.Decoder, n *site.Node, c *Config) {
 		d.Errorf(n.PosOf("insecure"), "peers always check each other's certificates; name their authority with ca")
 	case t != adapter.TLS{} && (t.Cert == "" || t.CA == ""):
 		d.Errorf(n.Pos, "TLS between peers needs both this node's cert and the ca that signs all of theirs")
-	case n.Get("password") == nil && t.Cert == "" && !adapter.Loopback(host):
+	case t.Cert != "" || adapter.Loopback(host):
+	case n.Get("password") == nil:
 		d.Errorf(n.Pos, "other machines can reach %s, so the cluster needs a password or certificates", c.Listen)
+	case c.Password == "":
+		d.Errorf(n.PosOf("password"), "the password is empty, and other machines can reach %s", c.Listen)
 	}
+}
+
+// checkPort finds a node that listens where no other would look for it.
+func checkPort(d *site.Decoder, n *site.Node, listen string, peers []string) {
+	_, port, _ := net.SplitHostPort(listen)
+	fits := func(peer string) bool { return peer == "" || strings.HasSuffix(peer, ":"+port) } // "" is reported already
+	if len(peers) > 0 && !slices.ContainsFunc(peers, fits) {
+		d.Errorf(n.PosOf("peers"), "this node listens on port %s, and no peer has that port; set listen, or advertise if a router is between", port)
+	}
+}
+
+func unspecified(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	return host == "" || net.ParseIP(host).IsUnspecified()
 }
 
 // Groups returns the groups that a device is in through its cluster, so that a

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -23,7 +24,14 @@ const (
 	// pieceTime is how long a piece may take, and how long an answer is kept for its next.
 	pieceTime = 10 * time.Second
 	verbPiece = "piece"
+	// NATS drops what is on a link that breaks. So a caller asks every probeTime
+	// whether its call is still being served, and gives up after lostProbes without a yes.
+	probeTime  = 2 * time.Second
+	lostProbes = 4
+	verbProbe  = "probe"
 )
+
+var errLost = errors.New("the call or its answer was lost on the way")
 
 // Handler answers a call. It runs on a goroutine of its own.
 type Handler func(ctx context.Context, request []byte) ([]byte, error)
@@ -48,10 +56,13 @@ type Peer struct {
 	cancel       context.CancelFunc
 	subscription *nats.Subscription
 	handlers     sync.WaitGroup
+	lastID       atomic.Uint64
 
 	mu      sync.Mutex
-	lastID  uint64
 	offered map[uint64]*offer
+	serving map[string]bool // by the calls' names
+	// probeTime is the constant, except in tests.
+	probeTime time.Duration
 }
 
 // offer is a long request or answer whose pieces may be asked for.
@@ -62,7 +73,7 @@ type offer struct {
 
 // Listen answers the calls to self, whose subjects start with prefix.
 func Listen(conn *nats.Conn, prefix, self string, handlers map[string]Handler) (p *Peer, err error) {
-	p = &Peer{conn: conn, prefix: prefix, self: self, offered: map[uint64]*offer{}}
+	p = &Peer{conn: conn, prefix: prefix, self: self, offered: map[uint64]*offer{}, serving: map[string]bool{}, probeTime: probeTime}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	base := p.subject(self, "")
 	p.subscription, err = conn.Subscribe(base+"*", func(m *nats.Msg) {
@@ -73,8 +84,16 @@ func Listen(conn *nats.Conn, prefix, self string, handlers map[string]Handler) (
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if p.ctx.Err() == nil {
-			p.handlers.Go(func() { p.answer(m, verb, handlers[verb]) })
+		if name := nameOf(m.Data); verb == verbProbe {
+			_ = m.Respond(wire.Bool(nil, p.serving[string(m.Data)])) // as above
+		} else if p.ctx.Err() == nil {
+			p.serving[name] = true
+			p.handlers.Go(func() {
+				p.answer(m, verb, handlers[verb])
+				p.mu.Lock()
+				defer p.mu.Unlock()
+				delete(p.serving, name)
+			})
 		}
 	})
 	return p, err
@@ -112,15 +131,49 @@ func (p *Peer) answer(m *nats.Msg, verb string, handle Handler) {
 	}
 }
 
-// Call asks another node, and waits until ctx ends.
+// Call asks another node, and waits until ctx ends or the call is lost.
 func (p *Peer) Call(ctx context.Context, node, verb string, request []byte) ([]byte, error) {
-	m, err := p.conn.RequestWithContext(ctx, p.subject(node, verb), p.pack(request, succeeded))
-	if errors.Is(err, nats.ErrNoResponders) {
+	message := p.pack(request, succeeded)
+	waiting, end := context.WithCancelCause(ctx)
+	watch := time.AfterFunc(p.probeTime, func() { end(p.watch(waiting, node, nameOf(message))) })
+	m, err := p.conn.RequestWithContext(waiting, p.subject(node, verb), message)
+	watch.Stop()
+	end(nil)
+	switch {
+	case errors.Is(err, nats.ErrNoResponders):
 		return nil, Refusal("the node cannot be reached")
-	} else if err != nil {
+	case err != nil && errors.Is(context.Cause(waiting), errLost):
+		return nil, errLost
+	case err != nil:
 		return nil, err
 	}
 	return p.unpack(ctx, m.Data)
+}
+
+// watch returns once a node no longer says that it serves a call, or ctx ends.
+func (p *Peer) watch(ctx context.Context, node, name string) error {
+	for missed := 0; missed < lostProbes && ctx.Err() == nil; {
+		round, cancel := context.WithTimeout(ctx, p.probeTime)
+		missed++
+		if m, err := p.conn.RequestWithContext(round, p.subject(node, verbProbe), []byte(name)); err == nil {
+			if r := wire.Read(m.Data); r.Bool() {
+				missed = 0
+			}
+		}
+		<-round.Done()
+		cancel()
+	}
+	return errLost
+}
+
+// nameOf returns the head of a packed message, which no other message has.
+func nameOf(message []byte) string {
+	r := wire.Read(message)
+	r.Uint()  // the version
+	r.Int()   // the outcome
+	r.Bytes() // the sender
+	r.Uint()  // the id
+	return string(message[:len(message)-len(r.Rest())])
 }
 
 // Tell is Call without an answer. It may be lost.
@@ -134,11 +187,9 @@ func (p *Peer) pieceSize() int {
 }
 
 func (p *Peer) pack(data []byte, outcome int) []byte {
-	first, id := data[:min(len(data), p.pieceSize())], uint64(0)
+	first, id := data[:min(len(data), p.pieceSize())], p.lastID.Add(1)
 	if len(first) < len(data) {
 		p.mu.Lock()
-		p.lastID++
-		id = p.lastID
 		p.offered[id] = &offer{data, time.AfterFunc(pieceTime, func() {
 			p.mu.Lock()
 			defer p.mu.Unlock()

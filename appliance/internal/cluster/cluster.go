@@ -237,8 +237,14 @@ func (m *member) await(ctx context.Context, wanted func(*view) bool) *view {
 	return nil
 }
 
-// owner returns the address of a partition's owner, or "".
-func (v *view) owner(partition int) string { return v.Members[v.Partitions[partition]].Run }
+// owner returns the address of a partition's owner, or "". The number may come
+// from the first view, which has this node's count of partitions, not the cluster's.
+func (v *view) owner(partition int) string {
+	if partition >= len(v.Partitions) {
+		return ""
+	}
+	return v.Members[v.Partitions[partition]].Run
+}
 
 // working reports whether the node is in, and no backlog is being carried over.
 func (v *view) working() bool { return v.in && len(v.In(roster.Joining)) == 0 }

@@ -81,6 +81,7 @@ func (m *member) Source(t *trigger.Trigger, receive int, who adapter.Subscriber,
 	in := &inbox{m: m, trigger: t, entry: entry{p.Name, t.Entry(receive)}, ready: ready, hasCallers: r.Kind.Name == "listen", lanes: map[int]*lane{}}
 	key := dutyKey(r.Connection, who)
 	if key == "" {
+		in.patient = !in.hasCallers
 		source, err := m.node.Connection(r.From).Source(who, r.Options)
 		m.mu.Lock()
 		defer m.mu.Unlock()

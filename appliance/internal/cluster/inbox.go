@@ -38,7 +38,10 @@ type inbox struct {
 	ready   func()
 	// hasCallers is set if someone waits who can be told why nothing is taken.
 	hasCallers bool
-	turn       atomic.Uint32
+	// patient is set for a source that stays on this node and can wait. If one lane
+	// turned its messages away, later ones could pass before it heard of that.
+	patient bool
+	turn    atomic.Uint32
 
 	mu           sync.Mutex
 	waiting      []*pending // in the order of Put
@@ -224,7 +227,8 @@ func (l *lane) encode(batch []*pending, size int) []byte {
 }
 
 // deliver offers a batch until the partition has stored some of it, and returns
-// how many. It gives up only when the node has no quorum, or stops.
+// how many. It gives up only when the node stops, or has no quorum and the
+// source is not patient.
 func (l *lane) deliver(batch []*pending, size int) (int, error) {
 	m := l.m
 	l.number++
@@ -243,7 +247,7 @@ func (l *lane) deliver(batch []*pending, size int) (int, error) {
 				p.Meta.Redelivered = true // it may be stored, and the next owner cannot know
 			}
 		}
-		if refusal := m.refusal(refuseTime); refusal != nil {
+		if refusal := m.refusal(refuseTime); refusal != nil && !l.patient {
 			return 0, refusal
 		}
 		if _, undone := errors.AsType[peer.Refusal](err); undone && !told && time.Since(began) > 2*refuseTime {

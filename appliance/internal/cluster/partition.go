@@ -151,6 +151,7 @@ func (p *partition) begin() (_ *shift, err error) {
 	s := &shift{partition: p, batches: map[string]*batchState{}, serving: make(chan struct{}, 16), closed: make(chan struct{})}
 	s.journal, err = journal.Open(p.ctx, journal.Options{
 		JetStream: m.bus.js, Stream: m.bus.stream(name), Subject: m.bus.subject(name), Replicas: m.bus.Replicas, Log: p.log,
+		Entitled: m.lease.Held,
 	})
 	if err != nil {
 		return nil, err
@@ -218,11 +219,7 @@ func (s *shift) work() error {
 // settle gives up the requests that are still in flight, before their slots go
 // to others. That takes those of the node's other partitions with it, which
 // are then sent again.
-func (s *shift) settle() {
-	if d := s.node.Dispatcher(); d.InFlight() > 0 {
-		d.Abort()
-	}
-}
+func (s *shift) settle() { s.node.Dispatcher().Abort() }
 
 // inPartition makes the handler of a call that starts with a partition's number.
 func (m *member) inPartition(handle func(*shift, context.Context, []byte) ([]byte, error)) peer.Handler {

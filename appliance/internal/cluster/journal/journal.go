@@ -40,6 +40,9 @@ type Options struct {
 	Stream, Subject string
 	Replicas        int
 	Log             zerolog.Logger
+	// Entitled, unless nil, says whether Open may take the stream now. It is asked
+	// before each attempt, since another node may have got the right meanwhile.
+	Entitled func() bool
 }
 
 // entry is a key, with its value or that value's place in the stream.

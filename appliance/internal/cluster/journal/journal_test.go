@@ -191,3 +191,37 @@ func TestANewerVersionIsRefused(t *testing.T) {
 		t.Fatalf("opening gave %v", err)
 	}
 }
+
+func TestAClaimWaitsForTheLease(t *testing.T) {
+	js := connect(t)
+	owner := open(t, js)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	asked, late := 0, options(js)
+	late.Entitled = func() bool {
+		if asked++; asked == 3 {
+			cancel()
+		}
+		return false
+	}
+	if _, err := Open(ctx, late); !errors.Is(err, context.Canceled) {
+		t.Fatalf("opening without a lease gave %v", err)
+	}
+	must(t, set(owner, "k", "still the owner"))
+}
+
+func TestAStreamThatHasLostCommitsEndsTheJournal(t *testing.T) {
+	t.Parallel()
+	js := connect(t)
+	j := open(t, js)
+	must(t, set(j, "k", "confirmed"))
+	must(t, js.DeleteStream(t.Context(), j.Stream))
+	_, err := js.CreateStream(t.Context(), j.nearest.CachedInfo().Config)
+	must(t, err)
+	failed := make(chan error, 1)
+	go func() { failed <- set(j, "k", "next") }()
+	if err := testserver.Next(t, failed); !errors.Is(err, errRewound) {
+		t.Fatalf("writing gave %v", err)
+	}
+	must(t, set(open(t, js), "k", "anew"))
+}

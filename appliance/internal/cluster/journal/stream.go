@@ -18,9 +18,15 @@ const (
 	retryPause    = 100 * time.Millisecond
 	// complainAfter is longer than JetStream takes to elect a leader.
 	complainAfter = 12 * time.Second
+	// goneAfter is longer than a new leader takes to catch up with what is committed.
+	goneAfter = 5 * time.Second
 )
 
-var errMissing = errors.New("a frame is missing from the partition's stream")
+var (
+	errMissing    = errors.New("a frame is missing from the partition's stream")
+	errUnentitled = errors.New("this node's lease has run out")
+	errRewound    = errors.New("JetStream has lost commits that it had confirmed; do its servers sync each write?")
+)
 
 // persist calls try until that is done, or the journal ends.
 func (j *Journal) persist(try func(context.Context) (done bool, err error)) error {
@@ -71,6 +77,9 @@ func (j *Journal) claim() error {
 		if err != nil {
 			return false, err
 		}
+		if j.Entitled != nil && !j.Entitled() {
+			return false, errUnentitled
+		}
 		j.stream.CachedInfo().Config.AllowDirect = false // which is what the client goes by
 		// A new token each time, since an attempt that was given up may still arrive.
 		_, _ = rand.Read(j.token[:]) // it never fails
@@ -119,6 +128,7 @@ func (j *Journal) append(k kind, data []byte) (record, error) {
 // publish appends one frame after the last. An attempt without an answer may
 // have succeeded, and then the next finds its place taken by our own frame.
 func (j *Journal) publish(subject string, message []byte) error {
+	var short time.Time // since when the stream has ended before our last frame
 	return j.persist(func(ctx context.Context) (bool, error) {
 		_, err := j.JetStream.Publish(ctx, subject, message, jetstream.WithExpectLastSequence(j.last), jetstream.WithRetryAttempts(0))
 		if !Outrun(err) {
@@ -131,8 +141,15 @@ func (j *Journal) publish(subject string, message []byte) error {
 		case err == nil:
 			return true, ErrFenced
 		case errors.Is(err, errMissing):
-			if state, err := j.state(ctx); err == nil && state.FirstSeq > j.last+1 {
+			switch state, err := j.state(ctx); {
+			case err == nil && state.FirstSeq > j.last+1:
 				return true, ErrFenced
+			case err != nil || state.LastSeq >= j.last:
+				short = time.Time{}
+			case short.IsZero():
+				short = time.Now()
+			case time.Since(short) > goneAfter:
+				return true, errRewound
 			}
 		}
 		return false, err

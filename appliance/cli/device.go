@@ -63,7 +63,7 @@ func (a *appliance) startControl(o control.Options) (*control.Service, error) {
 	if o.Keys, err = firmware.Keys(os.DirFS(a.Site().Dir)); err != nil {
 		return nil, err
 	}
-	installer := firmware.NewInstaller(device, a.Ready())
+	installer := firmware.NewInstaller(device, a.hasAllSources)
 	o.Installers[firmware.Kind] = installer
 	remote, err := control.Start(a.Node, o)
 	if err != nil {
@@ -80,4 +80,14 @@ func (a *appliance) startControl(o control.Options) (*control.Service, error) {
 		}
 	})
 	return remote, nil
+}
+
+// hasAllSources is stricter than Ready, which does not wait for a source that has given up.
+func (a *appliance) hasAllSources() bool {
+	select {
+	case <-a.Ready():
+		return len(a.BrokenSources()) == 0
+	default:
+		return false
+	}
 }

@@ -37,9 +37,7 @@ func (r *rig) machine() (program string, args []string) {
 	}
 	switch {
 	case r.Board.Arch == "amd64":
-		// This kernel ticks 1,000 times a second, which on a busy host would be all
-		// that it gets to do. With -icount its time goes by its instructions.
-		return "qemu-system-x86_64", append(common, "-M", "q35", "-bios", "/usr/share/ovmf/OVMF.fd", "-icount", "shift=1,sleep=on")
+		return "qemu-system-x86_64", append(common, "-M", "q35", "-bios", "/usr/share/ovmf/OVMF.fd")
 	case r.Board.Loader == "systemd-boot":
 		return "qemu-system-aarch64", append(common, "-M", "virt", "-cpu", "cortex-a53", "-bios", "/usr/share/qemu-efi-aarch64/QEMU_EFI.fd")
 	}

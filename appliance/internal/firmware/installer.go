@@ -36,13 +36,13 @@ type Status struct {
 // Installer is the appliance's part in an update, as package control wants it.
 type Installer struct {
 	device    *Device
-	ready     <-chan struct{}
+	ready     func() bool
 	changes   chan struct{}
 	installed chan struct{}
 }
 
-// NewInstaller takes updates for a device whose appliance closes ready.
-func NewInstaller(d *Device, ready <-chan struct{}) *Installer {
+// NewInstaller takes updates for a device. Ready says whether all its sources work.
+func NewInstaller(d *Device, ready func() bool) *Installer {
 	return &Installer{device: d, ready: ready, changes: make(chan struct{}, 1), installed: make(chan struct{}, 1)}
 }
 
@@ -60,13 +60,7 @@ func (i *Installer) last() Update {
 
 // Status returns all but Reachable.
 func (i *Installer) Status() Status {
-	s := Status{Board: i.device.Running.Board, Version: i.device.Running.Version, Slot: i.device.Slot, Update: i.last()}
-	select {
-	case <-i.ready:
-		s.Ready = true
-	default:
-	}
-	return s
+	return Status{Board: i.device.Running.Board, Version: i.device.Running.Version, Slot: i.device.Slot, Update: i.last(), Ready: i.ready()}
 }
 
 // Run follows a trial, which PID 1 ends, and calls restart when an update

@@ -51,7 +51,7 @@ func flash(t *testing.T, loader string) *rig {
 		"slot.txt":                     {Data: []byte("os_prefix=slots/a/\n")},
 	}))
 	r.must(os.CopyFS(filepath.Join(d.Boot, "slots/a"), build(loader, "first")))
-	r.Installer = NewInstaller(d, nil)
+	r.Installer = NewInstaller(d, func() bool { return true })
 	r.boot(false, "first")
 	return r
 }

@@ -4,8 +4,10 @@ export CGO_ENABLED := 0
 
 GO      ?= go
 BUILD   := $(GO) build -ldflags '-s -w'
-# The same, and 7% smaller; the file says how.
-SMALL   := $(GO) build -ldflags '-s -w -funcalign=16' $(shell sed -n 's/^[a-z.].*/-gcflags=&=-l/p' cmd/sluice/cold.txt)
+# The same, and 7% smaller; the file says how. With COLD empty, a build shares
+# its compiled packages with the tests.
+COLD    ?= $(shell sed -n 's/^[a-z.].*/-gcflags=&=-l/p' cmd/sluice/cold.txt)
+SMALL   := $(GO) build -ldflags '-s -w -funcalign=16' $(COLD)
 TAGS    ?=
 ARGS    ?=
 # A folder of public test cases, for conformance and bench.

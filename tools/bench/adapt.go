@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -129,20 +131,20 @@ func (o *overload) flips(interval time.Duration) error {
 		if err = errors.Join(err, statsErr); err != nil {
 			return err
 		}
-		flipped, took, late := time.Unix(0, o.flipped.Load()), time.Duration(-1), 0
+		// The order in force two intervals on. Passing one other path saves less than the
+		// margin, so the common one may be second, and then it may have been so before.
+		flipped, took, place, late := time.Unix(0, o.flipped.Load()), time.Duration(0), 0, 0
 		for _, swap := range s.Processes[0].History {
 			if since := swap.Time.Sub(flipped); since > 2*interval {
 				late++
-			} else if since > 0 && took < 0 && strings.Contains(swap.Reason, fmt.Sprint("took path ", common, ",")) {
-				took = since
+			} else {
+				_, order, _ := strings.Cut(swap.Reason, "in the order ")
+				order, _, _ = strings.Cut(order, ",")
+				took, place = max(0, since), slices.Index(strings.Fields(order), strconv.Itoa(common))+1
 			}
 		}
-		if took < 0 {
-			fmt.Printf("  to path %2d: no swap within two intervals, and %d later\n", common, late)
-		} else {
-			fmt.Printf("  to path %2d: the plan follows after %.2f intervals, and is swapped %d times from the third to the sixth\n", common, ratio(took, interval), late)
-		}
-		follows, rests = follows && took >= 0, rests && late == 0
+		fmt.Printf("  to path %2d: it is tested in place %d after %.2f intervals, and the plan is swapped %d times from the third to the sixth\n", common, place, ratio(took, interval), late)
+		follows, rests = follows && (place == 1 || place == 2), rests && late == 0
 	}
 	if err := appliance.Await(o.sent, o.arrived.Load); err != nil {
 		return fmt.Errorf("messages are lost: %w", err)

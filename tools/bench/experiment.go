@@ -64,7 +64,7 @@ func (b *bench) carelessOrders() error {
 		fmt.Printf(" %17s", v.name)
 	}
 	var rows []chartRow
-	for _, size := range []struct{ kB, turns int }{{7, 100}, {70, 15}, {700, 3}} {
+	for _, size := range []struct{ kB, turns int }{{7, 100}, {70, 30}, {700, 8}} {
 		inputs, err := b.writeOrders(size.kB)
 		if err != nil {
 			return err

@@ -56,7 +56,14 @@ func (d *Doc) readXML(text []byte, decoded bool, o *Options) error {
 	}
 	if len(src) > largeInput {
 		count := func(s string) int { return bytes.Count(src, []byte(s)) }
-		d.reserve(2*count("<")-count("</")-count("><")+count("="), o.Limits)
+		tags := count("<")
+		// Half the tags are end tags, and text follows each. Pairs of bytes are slow to
+		// count, which pays only where a wrong guess would cost much memory.
+		nodes := tags + tags/2
+		if len(src) > 1<<20 {
+			nodes = 2*tags - count("</") - count("><")
+		}
+		d.reserve(nodes+count("="), o.Limits)
 	}
 	r := &d.scratch.xml
 	*r = xmlReader{

@@ -131,8 +131,7 @@ func (o *overload) flips(interval time.Duration) error {
 		if err = errors.Join(err, statsErr); err != nil {
 			return err
 		}
-		// The order in force two intervals on. Passing one other path saves less than the
-		// margin, so the common one may be second, and then it may have been so before.
+		// The order in force two intervals on.
 		flipped, took, place, late := time.Unix(0, o.flipped.Load()), time.Duration(0), 0, 0
 		for _, swap := range s.Processes[0].History {
 			if since := swap.Time.Sub(flipped); since > 2*interval {
@@ -144,7 +143,7 @@ func (o *overload) flips(interval time.Duration) error {
 			}
 		}
 		fmt.Printf("  to path %2d: it is tested in place %d after %.2f intervals, and the plan is swapped %d times from the third to the sixth\n", common, place, ratio(took, interval), late)
-		follows, rests = follows && (place == 1 || place == 2), rests && late == 0
+		follows, rests = follows && place == 1, rests && late == 0
 	}
 	if err := appliance.Await(o.sent, o.arrived.Load); err != nil {
 		return fmt.Errorf("messages are lost: %w", err)

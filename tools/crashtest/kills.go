@@ -14,7 +14,8 @@ import (
 	"github.com/sluice/sluice/tools/internal/appliance"
 )
 
-// The sizes of the probed trigger, which are the defaults for two CPUs.
+// The sizes of the probed trigger, which are the defaults for two CPUs. It sets
+// them, or tuning would move its bounds; the other processes are tuned.
 const threads, cache, ackQueue = 8, 40, 16
 
 func killSite(broker, door, world string) map[string]string {
@@ -29,15 +30,16 @@ connections:
   in: {url: "file:in", settle: 0s}
   out: {url: "file:out"}
 `, broker, door, world),
-		"processes/probed.yaml": `name: probed
+		"processes/probed.yaml": fmt.Sprintf(`name: probed
 receive: {from: door}
+trigger: {threads: %d, cache: %d, ack_queue: %d}
 steps:
   - invoke: {to: probe, path: "begin?id={$meta/id}&again={$meta/redelivered}"}
     as: answer
   - invoke: {to: probe, path: "end?id={$meta/id}"}
     as: answer
   - send: {to: broker, topic: out/probed}
-`,
+`, threads, cache, ackQueue),
 		"processes/relay.yaml": `name: relay
 receive: {from: broker, topic: in/relay}
 steps: [{send: {to: broker, topic: out/relay}}]

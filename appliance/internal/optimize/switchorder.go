@@ -142,6 +142,11 @@ func (t *switchTuning) revise(readings []monitor.Reading) *revision {
 			t.form, t.order, least, changed = f, order, f.cost(order, shares), true
 		}
 	}
+	// A path that most messages plainly take goes first for any gain. That cannot
+	// flap, since no other can then be such a path.
+	if order := t.form.best(shares); !changed && order[0] != t.order[0] && shares[order[0]] > 0.5+margin && t.form.cost(order, shares) < present {
+		t.order, least, changed = order, t.form.cost(order, shares), true
+	}
 	if !changed {
 		return nil
 	}

@@ -80,6 +80,9 @@ func appendLines(dst, text []byte) []byte {
 	}
 }
 
+// IsXMLText reports whether XML 1.0 can hold every character of a text.
+func IsXMLText(text []byte) bool { return firstIllegal(text) < 0 }
+
 // firstIllegal returns the offset of the first byte that is no part of an XML
 // character, or -1. After this one pass, the reader looks only for markup.
 func firstIllegal(text []byte) int {

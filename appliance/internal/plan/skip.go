@@ -2,7 +2,6 @@ package plan
 
 import (
 	"slices"
-	"unicode/utf8"
 
 	"github.com/sluice/sluice/appliance/internal/doc"
 	"github.com/sluice/sluice/appliance/internal/translate"
@@ -23,35 +22,20 @@ func (t *translation) skip(f *frame) flow {
 // allFitsXML is fitsXML for a translation's input and parameters.
 func allFitsXML(in translate.Input) bool {
 	return fitsXML(in.Tree) && !slices.ContainsFunc(in.Params, func(p translate.Param) bool {
-		return !isXMLText([]byte(p.Value.Text)) || p.Doc != nil && p.Doc != in.Tree && !fitsXML(p.Doc)
+		return !doc.IsXMLText([]byte(p.Value.Text)) || p.Doc != nil && p.Doc != in.Tree && !fitsXML(p.Doc)
 	})
 }
 
 // fitsXML reports whether XML can hold every character of a tree. JSON and CSV
 // allow some that it cannot.
 func fitsXML(tree *doc.Doc) bool {
-	if tree.ReadAsXML() {
+	// Each value is a stretch of the tree's bytes, which one pass usually clears.
+	if tree.ReadAsXML() || doc.IsXMLText(tree.Bytes) {
 		return true
 	}
 	for n := range tree.Nodes {
-		if tree.Nodes[n].Kind > doc.Element && !isXMLText(tree.Value(doc.ID(n))) {
+		if tree.Nodes[n].Kind > doc.Element && !doc.IsXMLText(tree.Value(doc.ID(n))) {
 			return false
-		}
-	}
-	return true
-}
-
-func isXMLText(text []byte) bool {
-	for i := 0; i < len(text); i++ {
-		switch b := text[i]; {
-		case b-' ' < utf8.RuneSelf-' ', b == '\n', b == '\t', b == '\r':
-		case b < ' ':
-			return false
-		default:
-			r, size := utf8.DecodeRune(text[i:])
-			if i += size - 1; size == 1 || r == 0xFFFE || r == 0xFFFF {
-				return false
-			}
 		}
 	}
 	return true

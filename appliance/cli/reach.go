@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 	"aead.dev/minisign"
 	"github.com/spf13/cobra"
 
+	embedded "github.com/sluice/sluice/appliance/internal/adapter/broker"
 	"github.com/sluice/sluice/appliance/internal/adapter/mqtt"
 	"github.com/sluice/sluice/appliance/internal/bundle"
 	"github.com/sluice/sluice/appliance/internal/control"
@@ -107,22 +107,9 @@ func brokerOf(cmd *cobra.Command, dir string) (b remote.Broker, err error) {
 	}
 	c, _ := s.Connection(config.Connection.Value) // Check has found it
 	if b.Link, err = mqtt.LinkOptions(s, c); c.URL.Scheme == "embedded" {
-		b.Link.URL = embeddedURL(c.URL, b.Link.TLS != nil && len(b.Link.TLS.Certificates) > 0)
+		b.Link.URL = embedded.ClientURL(c)
 	}
 	return b, err
-}
-
-// embeddedURL leads to a site's own broker, from the machine that it runs on.
-func embeddedURL(listen *url.URL, secure bool) *url.URL {
-	host := listen.Hostname()
-	if host == "" || net.ParseIP(host).IsUnspecified() {
-		host = "127.0.0.1"
-	}
-	u := &url.URL{Scheme: "mqtt", Host: net.JoinHostPort(host, cmp.Or(listen.Port(), "1883"))}
-	if secure {
-		u.Scheme = "mqtts"
-	}
-	return u
 }
 
 // deviceTransport leads to the device that the flags name.

@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"net"
 	"net/netip"
 	"strings"
 )
@@ -10,3 +11,6 @@ func Loopback(host string) bool {
 	addr, err := netip.ParseAddr(host)
 	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
 }
+
+// Everywhere reports whether listening on a host means listening on every address.
+func Everywhere(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }

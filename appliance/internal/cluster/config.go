@@ -168,7 +168,7 @@ func checkPort(d *site.Decoder, n *site.Node, listen string, peers []string) {
 
 func unspecified(address string) bool {
 	host, _, _ := net.SplitHostPort(address)
-	return host == "" || net.ParseIP(host).IsUnspecified()
+	return adapter.Everywhere(host)
 }
 
 // Groups returns the groups that a device is in through its cluster, so that a

@@ -115,7 +115,7 @@ func listen(s *site.Site, config Config) (net.Listener, error) {
 // from it, or be mistaken for its receiver.
 func wantsDefaultPort(c *site.Connection) bool {
 	host := c.URL.Hostname()
-	return c.URL.Port() == defaultPort && (adapter.Loopback(host) || host == "" || net.ParseIP(host).IsUnspecified())
+	return c.URL.Port() == defaultPort && (adapter.Loopback(host) || adapter.Everywhere(host))
 }
 
 func (c *Console) routes(g guard) http.Handler {

@@ -72,6 +72,20 @@ func (c *Connection) Close() error {
 	return c.Connection.Close()
 }
 
+// ClientURL leads to a connection's embedded broker, from the machine that it runs on.
+func ClientURL(c *site.Connection) *url.URL {
+	host := c.URL.Hostname()
+	if adapter.Everywhere(host) {
+		host = "127.0.0.1"
+	}
+	number, _ := port(c.URL)
+	u := &url.URL{Scheme: "mqtt", Host: net.JoinHostPort(host, strconv.Itoa(number))}
+	if config, _ := c.Options.(mqtt.Config); config.TLS.Cert != "" {
+		u.Scheme = "mqtts"
+	}
+	return u
+}
+
 func open(env adapter.Env, c *site.Connection) (adapter.Connection, error) {
 	const largest = 60 << 20 // below what NATS buffers for one client
 	client, err := mqtt.LinkOptions(env.Site, c)
@@ -85,13 +99,9 @@ func open(env adapter.Env, c *site.Connection) (adapter.Connection, error) {
 		Dir: filepath.Join(env.Site.Data, "broker", url.PathEscape(c.Name)), MaxSize: config.MaxSize,
 	}
 	o.Port, _ = port(c.URL)
-	host := o.Host
-	if host == "" || net.ParseIP(host).IsUnspecified() {
-		host = "127.0.0.1"
-	}
-	client.URL = &url.URL{Scheme: "mqtt", Host: net.JoinHostPort(host, strconv.Itoa(o.Port))}
+	client.URL = ClientURL(c)
 	if config.TLS.Cert != "" {
-		o.TLS, client.TLS, client.URL.Scheme = client.TLS, pinned(client.TLS.Certificates[0].Leaf), "mqtts"
+		o.TLS, client.TLS = client.TLS, pinned(client.TLS.Certificates[0].Leaf)
 	}
 	server, err := Start(o, env.Log)
 	if err != nil {

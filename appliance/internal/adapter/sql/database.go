@@ -59,11 +59,14 @@ type database struct {
 	dialect dialect
 	env     adapter.Env
 	timeout time.Duration
+
+	catalogue catalogue
 }
 
 func (d dialect) open(env adapter.Env, c *site.Connection) (_ adapter.Connection, err error) {
 	options, _ := c.Options.(Config)
 	db := &database{dialect: d, env: env, timeout: options.Timeout}
+	db.catalogue.known = map[object]knownColumns{}
 	if d == mySQL {
 		db.driver, err = openMySQL(env.Site, c)
 	} else {
@@ -164,6 +167,9 @@ func (db *database) deliver(ctx context.Context, _ string, s *message.Send) erro
 	var statements []bound
 	for _, w := range t.Writes {
 		b, err := db.prepare(w)
+		if err == nil {
+			err = db.checkExact(ctx, b)
+		}
 		if err != nil {
 			return err
 		}
@@ -179,6 +185,9 @@ func (db *database) Invoke(ctx context.Context, s *message.Send) (message.Respon
 		return message.Response{}, err
 	}
 	statement.reads = db.dialect.onlyReads(w.SQL)
+	if err := db.checkExact(ctx, statement); err != nil {
+		return message.Response{}, err
+	}
 	body := []byte(`{"row":[`)
 	r, err := db.query(ctx, adapter.Timeout(s, db.timeout), statement, func(row record) error {
 		body = append(append(body, row.json...), ',')

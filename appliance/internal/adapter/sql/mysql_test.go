@@ -31,7 +31,7 @@ func TestAgainstMariaDB(t *testing.T) {
 		run  func(mariaFixture)
 	}{
 		{"types", mariaTypes}, {"values", mariaValues}, {"blames", mariaBlames}, {"polling", mariaPolling},
-		{"cuts", mariaCuts}, {"kill and encryption", mariaKillAndEncryption},
+		{"exact", exactInMariaDB}, {"cuts", mariaCuts}, {"kill and encryption", mariaKillAndEncryption},
 	} {
 		f := mariaFixture{openMaria(t, server.URL, ""), server}
 		f.query("drop table if exists t")

@@ -56,7 +56,7 @@ func TestAgainstPostgreSQL(t *testing.T) {
 	for name, test := range map[string]func(fixture){
 		"types": types, "hostile values": hostileValues, "transaction": oneTransaction, "limits": limits,
 		"outage": outage, "polling": polling, "late commit": lateCommit, "faulty polling": faultyPolling, "pooling": pooling,
-		"blames": blames, "encryption": encryption,
+		"blames": blames, "exact": exactInPostgreSQL, "encryption": encryption,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := fixture{

@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -45,8 +46,12 @@ func (d *Decoder) parseTable(file string, data []byte) *Node {
 	r := csv.NewReader(bytes.NewReader(data))
 	r.Comma = separatorOf(data)
 	r.Comment = '#'
+	r.FieldsPerRecord = -1
 	header, err := d.readRow(file, r)
-	names := slices.IndexFunc(header, func(n *Node) bool { return strings.EqualFold(n.Text, nameColumn) })
+	for err == nil && filled(header) < 2 && !slices.ContainsFunc(header, isNameColumn) { // a title, or Excel's sep=;
+		header, err = d.readRow(file, r)
+	}
+	names := slices.IndexFunc(header, isNameColumn)
 	if names < 0 {
 		d.Errorf(diag.Pos{File: file, Line: 1}, "the first line must name the columns, and one of them must be %q", nameColumn)
 		return nil
@@ -62,7 +67,11 @@ func (d *Decoder) parseTable(file string, data []byte) *Node {
 	for err == nil {
 		var row []*Node
 		row, err = d.readRow(file, r)
-		if !slices.ContainsFunc(row, func(n *Node) bool { return n.Text != "" }) {
+		if filled(row) == 0 {
+			continue
+		}
+		if len(row) != len(header) {
+			d.Errorf(row[0].Pos, "this row has %d cells, and the header has %d", len(row), len(header))
 			continue
 		}
 		name := row[names]
@@ -73,7 +82,7 @@ func (d *Decoder) parseTable(file string, data []byte) *Node {
 			d.Errorf(name.Pos, "the name %q is already on line %d", name.Text, first)
 		default:
 			lines[name.Text] = name.Pos.Line
-			table.Pairs = append(table.Pairs, Pair{name, rowObject(header, row, names)})
+			table.Pairs = append(table.Pairs, Pair{name, rowObject(header, row, names, r.Comma)})
 		}
 	}
 	if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
@@ -82,10 +91,23 @@ func (d *Decoder) parseTable(file string, data []byte) *Node {
 	return table
 }
 
+func isNameColumn(cell *Node) bool { return strings.EqualFold(cell.Text, nameColumn) }
+
+// filled counts the cells of a row that are not empty.
+func filled(row []*Node) (count int) {
+	for _, cell := range row {
+		if cell.Text != "" {
+			count++
+		}
+	}
+	return count
+}
+
 // separatorOf returns the comma, semicolon or tab that comes first in the header.
 func separatorOf(data []byte) rune {
 	for line := range bytes.Lines(data) {
-		if at := bytes.IndexAny(line, ",;\t"); at >= 0 && line[0] != '#' {
+		at := bytes.IndexAny(line, ",;\t")
+		if at >= 0 && line[0] != '#' && bytes.Contains(bytes.ToLower(line), []byte(nameColumn)) {
 			return rune(line[at])
 		}
 	}
@@ -110,12 +132,20 @@ func (d *Decoder) readRow(file string, r *csv.Reader) ([]*Node, error) {
 	return row, nil
 }
 
-func rowObject(header, row []*Node, names int) *Node {
+// decimalComma is a number as a spreadsheet writes it where the separator is no comma. It leaves out
+// one such as 1,500, whose comma may set off thousands.
+var decimalComma = regexp.MustCompile(`^-?(0,\d+|\d+,(\d{1,2}|\d{4,}))%?$`)
+
+func rowObject(header, row []*Node, names int, separator rune) *Node {
 	object := &Node{Form: Mapping, Pos: row[names].Pos}
 	for i, cell := range row {
-		if i != names && cell.Text != "" {
-			object.Pairs = append(object.Pairs, Pair{header[i], cell})
+		if i == names || cell.Text == "" {
+			continue
 		}
+		if separator != ',' && decimalComma.MatchString(cell.Text) {
+			cell.Text = strings.Replace(cell.Text, ",", ".", 1)
+		}
+		object.Pairs = append(object.Pairs, Pair{header[i], cell})
 	}
 	return object
 }

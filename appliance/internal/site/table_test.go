@@ -21,8 +21,9 @@ func TestTables(t *testing.T) {
 		"name,sise\na,1\n":              `list.csv:1:6: unknown key "sise" in row; did you mean "size"?`,
 		"name,size\na,1\na,2\n":         `list.csv:3:1: the name "a" is already on line 2`,
 		"name,size\n,1\n":               `list.csv:2:1: this row has no name`,
-		"name,size\na,0,1\n":            `list.csv:2: wrong number of fields`,
-		"name,size\n\xd6l,1\n":          `list.csv:2:1: this cell is not UTF-8`,
+		"name,size\na,0,1\n":            `list.csv:2:1: this row has 3 cells, and the header has 2`,
+		"sep=;\nTags, hall 2;\n;\nname;size\n  \na;3\n": "a=3 [list.csv]",
+		"name,size\n\xd6l,1\n":                          `list.csv:2:1: this cell is not UTF-8`,
 	} {
 		dir := t.TempDir()
 		if err := os.WriteFile(filepath.Join(dir, "list.csv"), []byte(text), 0o600); err != nil {
@@ -41,6 +42,18 @@ func TestTables(t *testing.T) {
 		if !strings.HasPrefix(got, want) {
 			t.Errorf("%q: got %s, want %s", text, got, want)
 		}
+	}
+}
+
+func TestATableMayHaveDecimalCommas(t *testing.T) {
+	var d Decoder
+	row := d.parseTable("list.csv", []byte("name;a;b;c;d\n1,5;0,001;-2,5;1,5%;1,500\n")).Get("1,5")
+	var got []string
+	for _, cell := range row.Pairs {
+		got = append(got, cell.Value.Text)
+	}
+	if want := "0.001 -2.5 1.5% 1,500"; strings.Join(got, " ") != want {
+		t.Errorf("got %q, want %s", got, want)
 	}
 }
 

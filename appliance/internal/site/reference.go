@@ -2,6 +2,7 @@ package site
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -71,7 +72,7 @@ func (c *catalog) phrases(shapes []*shape) string {
 	for i, s := range shapes {
 		words[i] = c.phrase(s)
 	}
-	return alternatives(words)
+	return alternatives(slices.Compact(words)) // two kinds of connection may share their keys
 }
 
 func code(words []string) []string {

@@ -43,6 +43,7 @@ func (a *app) check(ctx context.Context, dir string, strict bool) error {
 		}
 	} else {
 		control.Check(&d, s)
+		s.CheckDeviceFiles(&d)
 		checkTables(&d, s)
 		checkSettings(&d, s)
 		set := plan.Load(ctx, &d, s, plan.Options{Kinds: declared.Kinds, CacheDir: userCache()})

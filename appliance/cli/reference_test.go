@@ -57,7 +57,9 @@ func TestShippedSitesPassTheirTests(t *testing.T) {
 		for _, command := range []string{"check", "test"} {
 			var stdout, stderr bytes.Buffer
 			a := &app{stdout: &stdout, stderr: &stderr}
-			if code := a.execute(a.root(), []string{command, whole}); code != 0 || bytes.Contains(stderr.Bytes(), []byte("warning")) {
+			code := a.execute(a.root(), []string{command, whole})
+			lacksKey := bytes.Count(stderr.Bytes(), []byte(`warning: no file "edi.key"`)) // no private key is shipped
+			if code != 0 || bytes.Count(stderr.Bytes(), []byte("warning")) > lacksKey {
 				t.Errorf("sluice %s %s: exit %d\n%s%s", command, dir, code, &stdout, &stderr)
 			}
 		}

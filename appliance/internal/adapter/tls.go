@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
@@ -21,9 +22,19 @@ type TLS struct {
 	Insecure      bool
 }
 
+// PEMFile is the name of a file with certificates or a key.
+func PEMFile() site.Type[string] {
+	return site.DeviceFile("a PEM file", func(content []byte) error {
+		if !bytes.Contains(content, []byte("-----BEGIN ")) {
+			return errors.New("it is not in PEM, the text that starts with -----BEGIN; convert a DER or PKCS #12 file with openssl")
+		}
+		return nil
+	})
+}
+
 // CertificateFields declares the keys of this device's own certificate.
 func CertificateFields() []site.Field[TLS] {
-	file := site.String().Called("a PEM file")
+	file := PEMFile()
 	return []site.Field[TLS]{
 		site.Key("cert", file, func(t *TLS) *string { return &t.Cert }, "The certificate that this device shows, followed by its chain."),
 		site.Key("key", file, func(t *TLS) *string { return &t.Key }, "The certificate's private key, unless it is in the same file."),
@@ -36,7 +47,7 @@ func TLSFields() []site.Field[TLS] {
 		CertificateFields(),
 		site.Key(
 			"ca",
-			site.String().Called("a PEM file"),
+			PEMFile(),
 			func(t *TLS) *string { return &t.CA },
 			"The authorities that may sign the other side's certificate. The default is the system's.",
 		),

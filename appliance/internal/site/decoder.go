@@ -19,6 +19,8 @@ type Decoder struct {
 	secret  bool         // the value being read must not be shown
 	secrets []string
 
+	deviceFiles []deviceFile
+
 	folder Folder   // where a Table's file is
 	tables []string // those that were read
 }

@@ -35,6 +35,8 @@ type Site struct {
 	secrets  []string
 	replaced map[string]string
 	hidden   func() []string
+
+	deviceFiles []deviceFile
 }
 
 // Options says what a sluice.yaml may hold, and how it is read.
@@ -95,6 +97,7 @@ func Read(d *Decoder, dir string, root *Node, o Options) *Site {
 	}
 	s := Config(o).Decode(d, root)
 	s.secrets, d.secrets, d.env = d.secrets, nil, nil
+	s.deviceFiles, d.deviceFiles = d.deviceFiles, nil
 	// The longest first, so that a secret that holds another is hidden whole.
 	slices.SortFunc(s.secrets, func(a, b string) int { return len(b) - len(a) })
 

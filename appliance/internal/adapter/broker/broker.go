@@ -61,7 +61,7 @@ func connectionType() site.Type[Config] {
 				"The default is a quarter of the store's quota."),
 	}
 	certificate := site.Inline(func(c *Config) *adapter.TLS { return &c.TLS }, adapter.CertificateFields()...)
-	authorities := site.Key("ca", site.String().Called("a PEM file"), func(c *Config) *string { return &c.TLS.CA },
+	authorities := site.Key("ca", adapter.PEMFile(), func(c *Config) *string { return &c.TLS.CA },
 		"With this, a client must also show a certificate that one of these authorities has signed.")
 	return site.Object("embedded connection",
 		"An MQTT broker inside the appliance, listening at `embedded://host:port` for plain clients and websockets. "+

@@ -40,7 +40,7 @@ type Receive struct {
 // ListenKind declares the adapter that takes requests.
 func ListenKind() adapter.Kind {
 	own := []site.Field[ListenConfig]{
-		site.Key("ca", site.String().Called("a PEM file"), func(c *ListenConfig) *string { return &c.TLS.CA },
+		site.Key("ca", adapter.PEMFile(), func(c *ListenConfig) *string { return &c.TLS.CA },
 			"Admit only clients with a certificate from these authorities."),
 		site.Key("public", site.Bool(), func(c *ListenConfig) *bool { return &c.Public },
 			"Admit anyone who can reach the port, even off loopback."),

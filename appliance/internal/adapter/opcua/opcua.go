@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -93,7 +94,12 @@ func Kind() adapter.Kind {
 }
 
 func connectionType() site.Type[Config] {
-	file := site.String().Called("a PEM or DER file")
+	file := site.DeviceFile("a PEM or DER file", nil)
+	pin := site.String().Called("a fingerprint or a file").Check(func(d *site.Decoder, n *site.Node, written *string) {
+		if !strings.HasPrefix(strings.ToLower(*written), fingerprintPrefix) {
+			d.NoteDeviceFile(n, *written, nil)
+		}
+	})
 	return site.Object(
 		"opcua connection",
 		"An OPC UA server: `opc.tcp://host:4840`. Unless `security` is `none`, it is refused until `server_cert` or `ca` vouches for it.",
@@ -101,7 +107,7 @@ func connectionType() site.Type[Config] {
 			"Whether messages are signed and encrypted, only signed, or neither.").Default(string(encrypted)),
 		site.Key("policy", site.Choice(slices.Concat(goodPolicies, oldPolicies)...), func(c *Config) *string { return &c.Policy },
 			"The algorithms. The default is the first of the first three that the server has; the last two are broken."),
-		site.Key("server_cert", site.OneOrList(site.String().Called("a fingerprint or a file")),
+		site.Key("server_cert", site.OneOrList(pin),
 			func(c *Config) *[]string { return &c.ServerCert },
 			"The server's certificate, as `sha256:…` or as a PEM or DER file. A list lets it be replaced without an outage."),
 		site.Key("ca", file, func(c *Config) *string { return &c.CA },

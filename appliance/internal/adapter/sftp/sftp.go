@@ -33,7 +33,7 @@ func Kind() adapter.Kind {
 				"Without it the connection stays down, and says which key it was shown."),
 		site.Key("username", site.String(), func(c *Config) *string { return &c.Username }, "The user, if the URL names none."),
 		site.Key("password", site.String(), func(c *Config) *string { return &c.Password }, "The user's password.").Secret(),
-		site.Key("key", site.String().Called("a file"), func(c *Config) *string { return &c.Key },
+		site.Key("key", site.DeviceFile("a file", nil), func(c *Config) *string { return &c.Key },
 			"The user's private key, in OpenSSH's or PEM format."),
 		site.Key("passphrase", site.String(), func(c *Config) *string { return &c.Passphrase }, "What unlocks that key.").Secret(),
 		site.Key("timeout", adapter.Period(), func(c *Config) *time.Duration { return &c.Timeout },

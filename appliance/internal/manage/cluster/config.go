@@ -78,7 +78,7 @@ func configType() site.Type[Config] {
 		).Secret(),
 		site.Key(
 			"credentials",
-			site.String().Called("a file"),
+			site.DeviceFile("a file", nil),
 			func(c *Config) *string { return &c.Credentials },
 			"With `servers`: a NATS `.creds` file.",
 		),

@@ -15,6 +15,7 @@ const (
 	Rejected    = "rejected"    // a receiver answered no
 	Memory      = "memory"      // a message needs more memory than the appliance has
 	Expired     = "expired"     // it has waited too long to be of use
+	Panic       = "panic"       // a fault in Sluice itself
 )
 
 // Fault is why an instance, or a scope in it, failed. A process reads it as

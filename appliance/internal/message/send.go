@@ -44,6 +44,9 @@ type Send struct {
 	Part uint64
 	// PartKeys are the duplicate keys of the parts that made it. They are freed if it becomes a dead letter.
 	PartKeys []string
+	// Sender, if set, is the stored part or batch that made it. If the send becomes a
+	// dead letter, that is reported in place of the whole input.
+	Sender []byte
 	// Then, if set, is the Input.Resume of the steps that run once a send is confirmed.
 	Then []byte
 	// Alert marks a send of on_error or of a compensation. If it fails for good,

@@ -24,7 +24,7 @@ type head struct {
 // encode makes the head of an outbox record; the send's body is its body.
 func (h *head) encode() []byte {
 	s := &h.send
-	dst := wire.Uint(make([]byte, 0, 256+len(s.Then)+len(h.report)), sendVersion)
+	dst := wire.Uint(make([]byte, 0, 256+len(s.Then)+len(h.report)+len(s.Sender)), sendVersion)
 	dst = wire.Uint(dst, h.token)
 	for _, text := range [...]string{h.id, h.key, s.Target, s.ContentType, s.Interface, s.Namespace} {
 		dst = wire.Bytes(dst, text)
@@ -43,29 +43,35 @@ func (h *head) encode() []byte {
 	dst = wire.Uint(dst, h.number)
 	dst = wire.Bytes(dst, s.Then)
 	dst = wire.Bytes(dst, h.report)
-	return AppendPartKeys(wire.Bytes(dst, h.input), s.PartKeys)
+	return AppendPart(wire.Bytes(dst, h.input), s.PartKeys, s.Sender)
 }
 
-// AppendPartKeys ends a head with the duplicate keys of parts, if there are any.
-func AppendPartKeys(dst []byte, keys []string) []byte {
-	if len(keys) > 0 {
+// AppendPart ends a head with a send's PartKeys and Sender, if it has any.
+func AppendPart(dst []byte, keys []string, sender []byte) []byte {
+	if len(keys) > 0 || len(sender) > 0 {
 		dst = wire.Uint(dst, uint64(len(keys)))
 	}
 	for _, key := range keys {
 		dst = wire.Bytes(dst, key)
 	}
+	if len(sender) > 0 {
+		dst = wire.Bytes(dst, sender)
+	}
 	return dst
 }
 
-// ReadPartKeys reads what AppendPartKeys wrote.
-func ReadPartKeys(r *wire.Reader) (keys []string) {
+// ReadPart reads what AppendPart wrote.
+func ReadPart(r *wire.Reader) (keys []string, sender []byte) {
 	if len(r.Rest()) == 0 {
-		return nil
+		return nil, nil
 	}
 	for range r.Count() {
 		keys = append(keys, r.Text())
 	}
-	return keys
+	if len(r.Rest()) > 0 {
+		sender = r.Bytes()
+	}
+	return keys, sender
 }
 
 func decodeHead(data []byte) (h head, err error) {
@@ -85,7 +91,7 @@ func decodeHead(data []byte) (h head, err error) {
 		h.send.Then = r.Bytes()
 		h.report = r.Bytes()
 		h.input = r.Text()
-		h.send.PartKeys = ReadPartKeys(&r)
+		h.send.PartKeys, h.send.Sender = ReadPart(&r)
 	}
 	return h, r.Err()
 }

@@ -293,7 +293,7 @@ func TestSendSurvivesTheOutbox(t *testing.T) {
 	want := head{token: 9, id: "id", key: "key", number: 4, report: []byte("r"), input: "in", send: message.Send{
 		Target: "t", Fields: message.Fields{{Name: "qos", Value: "2"}}, Headers: message.Fields{{Name: "H", Value: "v"}},
 		Params: []message.Param{{Name: "p", Null: true}}, ContentType: "text/csv", Interface: "i/j", Namespace: "urn:n",
-		Priority: -3, Step: "steps[2]", Then: []byte("then"), PartKeys: []string{"outer", "inner"},
+		Priority: -3, Step: "steps[2]", Then: []byte("then"), PartKeys: []string{"outer", "inner"}, Sender: []byte("part"),
 	}}
 	data := want.encode()
 	if got, err := decodeHead(data); err != nil || !reflect.DeepEqual(got, want) || SerialKey(data) != "key" {
@@ -311,7 +311,8 @@ func TestSendSurvivesTheOutbox(t *testing.T) {
 			whole = append(whole, h)
 		}
 	}
-	if len(whole) != 2 || whole[0].send.Step != "" || len(whole[0].send.Params) != 1 || whole[1].input != "in" {
+	if len(whole) != 3 || whole[0].send.Step != "" || len(whole[0].send.Params) != 1 || whole[1].input != "in" ||
+		len(whole[2].send.PartKeys) != 2 {
 		t.Fatalf("only a head without its optional parts may be read as whole, but got %+v", whole)
 	}
 }

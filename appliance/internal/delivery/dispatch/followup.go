@@ -50,8 +50,9 @@ type Failure struct {
 	message.Fault
 	// Input, if set, names the kept input. The process releases it.
 	Input string
-	// PartKeys are those of the send that has failed. They follow its stored form, at the end of a report.
+	// PartKeys and Sender are those of the send that has failed. They follow its stored form, at the end of a report.
 	PartKeys []string
+	Sender   []byte
 }
 
 // Append appends a failure in its stored form.
@@ -85,7 +86,7 @@ func (e *entry) stageReport(tx *store.Tx, fault *message.Fault) {
 	if e.input == "" { // it fails a second time, so the send must stand in for the input
 		body = e.record.Body
 	}
-	head := AppendPartKeys(failure.Append(slices.Clone(e.report)), e.send.PartKeys)
+	head := AppendPart(failure.Append(slices.Clone(e.report)), e.send.PartKeys, e.send.Sender)
 	tx.Append(e.queue.outlet.inputs.queue, head, body)
 }
 

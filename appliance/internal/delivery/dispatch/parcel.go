@@ -134,6 +134,10 @@ func (d *Dispatcher) fold(group []message.Send) message.Send {
 	combined.Step = group[0].Step
 	combined.Alert = !slices.ContainsFunc(group, func(s message.Send) bool { return !s.Alert })
 	combined.PartKeys = nil
+	combined.Sender = nil
+	if !slices.ContainsFunc(group, func(s message.Send) bool { return !slices.Equal(s.Sender, group[0].Sender) }) {
+		combined.Sender = group[0].Sender
+	}
 	for _, s := range group {
 		combined.Then = append(combined.Then, s.Then...)
 		combined.PartKeys = append(combined.PartKeys, s.PartKeys...)

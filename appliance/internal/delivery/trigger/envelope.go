@@ -77,7 +77,7 @@ func readOrigin(r *wire.Reader) origin { return origin{int(r.Uint() & 0xffffff),
 
 func (e *envelope) encode(dst []byte) []byte {
 	if e.failure != nil {
-		return dispatch.AppendPartKeys(e.failure.Append(e.encodeReport(dst)), e.failure.PartKeys)
+		return dispatch.AppendPart(e.failure.Append(e.encodeReport(dst)), e.failure.PartKeys, e.failure.Sender)
 	}
 	dst = e.encodeRequired(dst, e.kind, e.resume)
 	if e.attempts.Count == 0 && len(e.journal) == 0 && len(e.parts) == 0 && e.replayOf == "" {
@@ -180,7 +180,7 @@ func (e *envelope) decodeOptional(r *wire.Reader) {
 		e.kind = kind(r.Uint())
 		e.resume = r.Bytes()
 		e.failure = dispatch.ReadFailure(r)
-		e.failure.PartKeys = dispatch.ReadPartKeys(r)
+		e.failure.PartKeys, e.failure.Sender = dispatch.ReadPart(r)
 	} else if len(r.Rest()) > 0 {
 		e.replayOf = r.Text()
 	}

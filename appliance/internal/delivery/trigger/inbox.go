@@ -49,6 +49,13 @@ func (t *Trigger) informedOf(s *setup, e *envelope, body []byte) adapter.Informe
 	return source
 }
 
+// informs reports whether a message's source wants to hear of its failure.
+func (t *Trigger) informs(s *setup, e *envelope, body []byte) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.informedOf(s, e, body) != nil
+}
+
 // inform tells a message's source that it has become a dead letter, if it asks.
 func (t *Trigger) inform(s *setup, e *envelope, body []byte, fault *message.Fault) {
 	t.mu.Lock()

@@ -218,6 +218,7 @@ func (w *worker) prepare(it *item, body []byte) *plan.Input {
 	*in = plan.Input{Body: body, Meta: it.meta, Receive: s.receive(it.origin), Resume: it.resume, Round: it.round}
 	in.Resources = w
 	in.Accounted = s.book != nil
+	in.WantsFailures = it.meta.File != "" && w.t.informs(s, &it.envelope, body)
 	if store.IsReference(body) {
 		w.reference = body
 		w.large = w.t.env.Store.Body(body)

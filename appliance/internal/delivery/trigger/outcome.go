@@ -209,7 +209,7 @@ func (e *envelope) again() *envelope {
 	retried.meta.Redelivered = true
 	retried.forgetAttempts()
 	if e.failure != nil { // the input that was kept for it has been released
-		retried.failure = &dispatch.Failure{Fault: e.failure.Fault}
+		retried.failure = &dispatch.Failure{Fault: e.failure.Fault, Sender: e.failure.Sender}
 	}
 	return &retried
 }

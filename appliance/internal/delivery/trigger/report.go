@@ -52,13 +52,9 @@ func (it *item) sendReport() *dispatch.Report {
 func (w *worker) report(it *item) verdict {
 	t := w.t
 	body := it.body
+	found := false
 	if id := it.failure.Input; id != "" {
-		inputs := t.outlet.Inputs()
-		var found bool
-		body, found = inputs.Body(id)
-		if found && inputs.FirstReport(id) {
-			t.inform(it.setup, &it.envelope, body, &it.failure.Fault)
-		}
+		body, found = t.outlet.Inputs().Body(id)
 	}
 	if !it.fits(len(body)) {
 		it.kind = kindMessage
@@ -69,11 +65,17 @@ func (w *worker) report(it *item) verdict {
 	}
 	in.Failed = cloneFault(&it.failure.Fault)
 	in.SendFailed = it.failure.Letter != it.meta.ID
+	in.Sender = it.failure.Sender
 	in.WillRetry = false
 	out := it.setup.plan.Run(w.ctx, w, in)
 	defer out.Release()
 	if t.ctx.Err() != nil || w.usage.short {
 		return later
+	}
+	if found && out.Sender != nil {
+		t.informOfSend(it, out.Sender)
+	} else if found && t.outlet.Inputs().FirstReport(it.failure.Input) {
+		t.informOfSend(it, body)
 	}
 	w.large = nil // a report about an input that cannot be read must still go out
 	w.accept(it, out)
@@ -81,6 +83,15 @@ func (w *worker) report(it *item) verdict {
 		it.write(t.values, keyPartDuplicate+key, nil)
 	}
 	return finished
+}
+
+// informOfSend tells the source of the input or the part whose send has become a dead letter.
+// Whoever finds that in a folder must not take it for something of which nothing was sent.
+func (t *Trigger) informOfSend(it *item, body []byte) {
+	fault := it.failure.Fault
+	fault.Detail += "\nThis is the fault of one send, which \"sluice dead retry\" makes again. " +
+		"Handing this file in again repeats all of its sends, also those that were delivered."
+	t.inform(it.setup, &it.envelope, body, &fault)
 }
 
 // freeDuplicateKey lets a message come again whose send has failed, as a corrected one does.

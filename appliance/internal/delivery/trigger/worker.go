@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/appliance/internal/delivery/store"
-	"github.com/sluice/sluice/appliance/internal/delivery/store/dead"
 	"github.com/sluice/sluice/appliance/internal/flow/plan"
 	"github.com/sluice/sluice/appliance/internal/message"
 	"github.com/sluice/sluice/appliance/internal/wire"
@@ -133,7 +132,7 @@ func (w *worker) judge(it *item) (v verdict) {
 			}
 			it.discard()
 			it.dropUnsealed()
-			v = it.fail(&message.Fault{Name: dead.Panic, Detail: fmt.Sprint("a fault in Sluice itself: ", cause)})
+			v = it.fail(&message.Fault{Name: message.Panic, Detail: fmt.Sprint("a fault in Sluice itself: ", cause)})
 		}
 	}()
 	return w.attempt(it)

@@ -52,6 +52,8 @@ type scene struct {
 	partKeys []string
 	// origin is the input, or the current part or batch, as it came.
 	origin *payload
+	// lone, unless nil, is the innermost part or batch that fails by itself.
+	lone *payload
 	// input, unless nil, stands for the input in steps that run without one.
 	input  *payload
 	caught *message.Fault

@@ -48,6 +48,10 @@ type Input struct {
 	Failed *message.Fault
 	// SendFailed says that it is a send. Its instance has succeeded, and owes nothing.
 	SendFailed bool
+	// Sender, if set, is the Send.Sender of that send.
+	Sender []byte
+	// WantsFailures says that the input's source is told of what fails for good.
+	WantsFailures bool
 	// Accounted asks for the outcome's Account.
 	Accounted bool
 	// Recorded says that it comes from history, and runs only to be compared: the clock
@@ -129,6 +133,8 @@ type Outcome struct {
 	// outcome is empty.
 	Fault   *message.Fault
 	Account Account
+	// Sender is the part or the batch of Input.Sender, as a FailedPart has its Body.
+	Sender []byte
 
 	frame *frame
 }

@@ -53,6 +53,9 @@ func (f *frame) part(p *point, inherit bool, begin func() (*payload, *message.Fa
 		m.shared = true
 		f.slots[p.as] = value{payload: m}
 		f.scene.origin = m
+		if p.alone {
+			f.scene.lone = m
+		}
 		f.scene.state, f.scene.stateKey = nil, ""
 		switch p.run(f) {
 		case dropped:

@@ -166,6 +166,11 @@ func (c *compiler) send(s *process.Send) op {
 		}
 		send.Part = f.lonePart()
 		send.PartKeys = f.scene.partKeys
+		sender, fault := f.storeSender()
+		if fault != nil {
+			return f.fail(fault)
+		}
+		send.Sender = sender
 		if then != nil {
 			continuation, fault := f.suspend(then, f.slots, nil)
 			if fault != nil {

@@ -209,7 +209,7 @@ var usualFactor = int64(doc.Detect.MemoryFactor())
 // addSend adds a send to the outcome.
 func (f *frame) addSend(send *message.Send) *message.Fault {
 	f.sends = append(f.sends, *send)
-	size := sendCost + int64(len(send.Then))
+	size := sendCost + int64(len(send.Then)+len(send.Sender))
 	if len(send.Body) > 0 && (len(f.in.Body) == 0 || &send.Body[0] != &f.in.Body[0]) {
 		size += int64(len(send.Body))
 	}

@@ -174,6 +174,9 @@ func (f *frame) begin() flow {
 	if f.journal != nil {
 		f.finishRevoked()
 	}
+	if len(f.in.Sender) > 0 {
+		f.restoreSender()
+	}
 	if f.in.Failed != nil {
 		return f.fail(f.in.Failed)
 	}
@@ -202,7 +205,7 @@ func (f *frame) giveUp() flow {
 	case f.again:
 		f.abandonAttempt(mark{})
 		f.forget(fault)
-	case len(f.in.Resume) > 0:
+	case len(f.in.Resume) > 0, f.scene.input != nil:
 		f.onError(fault, cmp.Or(f.scene.input, f.scene.origin))
 	default:
 		f.onError(fault, nil)
@@ -220,7 +223,7 @@ func (f *frame) guarded(run op) (ended flow) {
 			f.effects = effects{}
 			f.floor = holdings{}
 			f.scene.alert = true // so that on_error does not run
-			ended = f.fail(message.Faultf("internal", "a fault in Sluice itself: %v", cause))
+			ended = f.fail(message.Faultf(message.Panic, "a fault in Sluice itself: %v", cause))
 		}
 	}()
 	return run(f)

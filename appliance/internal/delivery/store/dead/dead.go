@@ -20,7 +20,6 @@ const (
 	Poison  = "poison"  // the appliance died three times in a row while running it
 	Damaged = "damaged" // the store cannot read it
 	Removed = "removed" // a new bundle does not have its process, or its subscription
-	Panic   = "panic"   // a fault in Sluice itself
 	NoRoom  = "no_room" // its sends do not fit in the store
 )
 

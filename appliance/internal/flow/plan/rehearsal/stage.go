@@ -172,7 +172,9 @@ func (s *Stage) deliver(ctx context.Context, in *plan.Input, send *message.Send,
 	default:
 		fault.Step = send.Step
 		fault.Letter = id
-		s.fail(ctx, *in, fault)
+		failed := *in
+		failed.Sender = send.Sender
+		s.fail(ctx, failed, fault)
 	}
 }
 

@@ -174,15 +174,17 @@ func (e *entry) open() (readable bool) {
 	if err != nil {
 		e.head = head{id: fmt.Sprintf("%s-%s", q.r.Name, rand.Text())}
 		e.complete(&message.Fault{Name: dead.Damaged, Detail: err.Error()})
+		return false
 	}
-	return err == nil
+	q.bytes += int64(len(e.send.Sender))
+	return true
 }
 
 // close takes an entry out of memory.
 func (e *entry) close() {
 	q := e.queue
 	delete(q.entries, e)
-	q.bytes -= int64(len(e.record.Body))
+	q.bytes -= int64(len(e.record.Body) + len(e.send.Sender))
 	if e.boxed != nil {
 		q.boxed--
 	}

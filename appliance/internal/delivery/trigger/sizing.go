@@ -81,7 +81,7 @@ func (t *Trigger) noteDone(it *item) {
 	}
 	z.bytes += int64(len(it.body))
 	for i := range it.sends {
-		z.bytes += int64(len(it.sends[i].Body))
+		z.bytes += int64(len(it.sends[i].Body) + len(it.sends[i].Sender))
 	}
 	z.peak = max(z.peak, t.open)
 	window := int64(t.setup.Load().window)

@@ -181,7 +181,7 @@ func (w *worker) Stage(sends []message.Send, failed []plan.FailedPart, independe
 // combinedSize estimates the memory of a send that is held back, and of what is then made of it.
 func combinedSize(send *message.Send) int64 {
 	const copies = 4
-	size := len(send.Body)
+	size := len(send.Body) + len(send.Sender)
 	for _, f := range send.Fields {
 		size += len(f.Value)
 	}
@@ -222,7 +222,7 @@ func (w *worker) writeChunk(s *staging, sends []message.Send, failed []plan.Fail
 func encodeChunk(sends []message.Send, failed []plan.FailedPart) []byte {
 	size := 0
 	for i := range sends {
-		size += len(sends[i].Body) + len(sends[i].Then) + 128
+		size += len(sends[i].Body) + len(sends[i].Then) + len(sends[i].Sender) + 128
 	}
 	chunk := wire.Uint(make([]byte, 0, size), uint64(len(sends)))
 	for i := range sends {

@@ -122,7 +122,7 @@ func (w *worker) awaitAlone(committed <-chan struct{}) {
 
 func (it *item) completionBytes() (total int) {
 	for i := range it.sends {
-		total += len(it.sends[i].Body) + itemBytes
+		total += len(it.sends[i].Body) + len(it.sends[i].Sender) + itemBytes
 	}
 	return total
 }

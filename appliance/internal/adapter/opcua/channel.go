@@ -9,7 +9,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/gopcua/opcua/ua"
@@ -21,14 +20,8 @@ import (
 	"github.com/sluice/sluice/appliance/internal/message"
 )
 
-const (
-	// channelLife is how long the keys of a channel are used.
-	channelLife = time.Hour
-	// longestArray takes the place of the library's 65,535, past which a whole response is unreadable.
-	longestArray = 1 << 20
-)
-
-var allowLongArrays = sync.OnceFunc(func() { ua.MaxVariantArrayLength = longestArray })
+// channelLife is how long the keys of a channel are used.
+const channelLife = time.Hour
 
 // channel is a TCP connection with its security. Once it has failed it stays closed.
 type channel struct {
@@ -47,7 +40,9 @@ type channel struct {
 
 // openChannel connects, to an endpoint or else with no security.
 func openChannel(ctx context.Context, url string, timeout time.Duration, e *ua.EndpointDescription, own *identity) (*channel, error) {
-	allowLongArrays()
+	if err := prepareLibrary(); err != nil {
+		return nil, err
+	}
 	config := &uasc.Config{
 		SecurityPolicyURI: ua.SecurityPolicyURINone,
 		SecurityMode:      ua.MessageSecurityModeNone,
@@ -187,11 +182,11 @@ func endsSession(status ua.StatusCode) bool {
 // statusName returns the specification's name of a status, such as BadNodeIdUnknown.
 func statusName(status ua.StatusCode) string {
 	const codeBits = 0xFFFF0000
-	known, ok := ua.StatusCodes[status&codeBits]
-	switch {
-	case status&codeBits == 0:
+	if status&codeBits == 0 {
 		return "Good"
-	case !ok:
+	}
+	known, ok := ua.StatusCodes[status&codeBits]
+	if !ok {
 		return fmt.Sprintf("0x%08X", uint32(status))
 	}
 	return specificationName(strings.TrimPrefix(known.Name, "Status"))

@@ -57,7 +57,7 @@ func (n nodeName) String() string {
 }
 
 func (n nodeName) in(namespace int) (*ua.NodeID, error) {
-	if name, isString := strings.CutPrefix(n.identifier, "s="); isString { // each poll comes here for each tag
+	if name, isString := strings.CutPrefix(n.identifier, "s="); isString {
 		return ua.NewStringNodeID(uint16(namespace), name), nil
 	}
 	return ua.ParseNodeID("ns=" + strconv.Itoa(namespace) + ";" + n.identifier)

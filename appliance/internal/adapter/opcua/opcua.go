@@ -281,7 +281,7 @@ func (c *connection) Invoke(ctx context.Context, s *message.Send) (message.Respo
 		return response, err
 	}
 	at := plc.Now()
-	readings, err := c.read(ctx, r.read)
+	readings, err := c.read(ctx, &tagReader{tags: r.read})
 	if err == nil {
 		response.Body = plc.Message(at, commonTags(r.read), readings)
 	}
@@ -289,12 +289,12 @@ func (c *connection) Invoke(ctx context.Context, s *message.Send) (message.Respo
 }
 
 // read reads tags once. Its error means that the server did not answer.
-func (c *connection) read(ctx context.Context, tags []Tag) ([]plc.Reading, error) {
+func (c *connection) read(ctx context.Context, reader *tagReader) ([]plc.Reading, error) {
 	l, err := c.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	readings, err := l.readTags(ctx, tags)
+	readings, err := reader.read(ctx, l)
 	return readings, blame(err)
 }
 
@@ -326,6 +326,7 @@ func (s *source) Run(ctx context.Context, in adapter.Inbox) error {
 			return
 		}
 		in.Ready()
-		feed.Poll(ctx, s.Every, func(ctx context.Context) ([]plc.Reading, error) { return s.conn.read(ctx, s.Tags) })
+		reader := &tagReader{tags: s.Tags}
+		feed.Poll(ctx, s.Every, func(ctx context.Context) ([]plc.Reading, error) { return s.conn.read(ctx, reader) })
 	})
 }

@@ -7,8 +7,6 @@ import (
 	"slices"
 
 	"github.com/gopcua/opcua/ua"
-
-	"github.com/sluice/sluice/appliance/internal/adapter/plc"
 )
 
 // largestBatch is how many operations go into a request, until the server says that they are too many.
@@ -42,13 +40,24 @@ func attribute(node *ua.NodeID, which ua.AttributeID) *ua.ReadValueID {
 }
 
 func (l *link) read(ctx context.Context, wanted []*ua.ReadValueID) ([]*ua.DataValue, error) {
-	return inBatches(l, wanted, func(batch []*ua.ReadValueID) ([]*ua.DataValue, error) {
-		request := &ua.ReadRequest{TimestampsToReturn: ua.TimestampsToReturnSource, NodesToRead: batch}
-		response, err := call[*ua.ReadResponse](ctx, l, request)
+	operations := make([]operation, len(wanted))
+	for i, w := range wanted {
+		var err error
+		operations[i], err = ua.Encode(w)
 		if err != nil {
 			return nil, err
 		}
-		return response.Results, nil
+	}
+	return l.readEncoded(ctx, operations)
+}
+
+func (l *link) readEncoded(ctx context.Context, operations []operation) ([]*ua.DataValue, error) {
+	return inBatches(l, operations, func(batch []operation) ([]*ua.DataValue, error) {
+		response, err := call[*readResponse](ctx, l, &readRequest{operations: batch})
+		if err != nil {
+			return nil, err
+		}
+		return response.results, nil
 	})
 }
 
@@ -63,43 +72,6 @@ func (l *link) attributes(ctx context.Context, node *ua.NodeID, which ...ua.Attr
 		err = values[0].Status
 	}
 	return values, err
-}
-
-// readTags returns a reading for each tag.
-func (l *link) readTags(ctx context.Context, tags []Tag) ([]plc.Reading, error) {
-	readings := make([]plc.Reading, len(tags))
-	nodes := make([]*ua.NodeID, len(tags))
-	var pending []int
-	for i, tag := range tags {
-		var err error
-		nodes[i], err = l.namespaces.Load().resolve(tag.node)
-		if err != nil {
-			readings[i] = plc.Reading{Tag: i, Bad: err.Error()}
-			continue
-		}
-		pending = append(pending, i)
-	}
-	// The first value of a structure only tells its type, and is read again.
-	for range 2 {
-		wanted := make([]*ua.ReadValueID, len(pending))
-		for at, i := range pending {
-			wanted[at] = attribute(nodes[i], ua.AttributeIDValue)
-		}
-		values, err := l.read(ctx, wanted)
-		if err != nil {
-			return nil, err
-		}
-		w := jsonWriter{ctx: ctx, link: l}
-		var again []int
-		for at, i := range pending {
-			readings[i] = w.reading(i, values[at])
-			if errors.Is(w.err, errNewType) {
-				again = append(again, i)
-			}
-		}
-		pending = again
-	}
-	return readings, nil
 }
 
 // related returns the references that lead from a node, or to it, and to nodes of this server.

@@ -313,6 +313,8 @@ func (l *link) readNamespaces(ctx context.Context) error {
 	if known != nil && (len(list) < len(*known) || !slices.Equal(list[:len(*known)], *known)) {
 		return errors.New("the server has renumbered its namespaces")
 	}
-	l.namespaces.Store(new(namespaces(list)))
+	if known == nil || len(list) > len(*known) {
+		l.namespaces.Store(new(namespaces(list)))
+	}
 	return nil
 }

@@ -174,10 +174,18 @@ func (r *Reporter) write(at time.Time, gap *Gap) []byte {
 		}
 	}
 	m.close()
+	// The tags of one scan mostly have one time.
+	var last time.Time
+	var lastText []byte
 	for _, tag := range r.chosen {
-		if !tag.latest.Time.IsZero() && !tag.latest.Time.Equal(at) {
-			m.text = appendTime(m.member("times", tag.key), tag.latest.Time)
+		if tag.latest.Time.IsZero() || tag.latest.Time.Equal(at) {
+			continue
 		}
+		if !tag.latest.Time.Equal(last) {
+			last = tag.latest.Time
+			lastText = appendTime(lastText[:0], last)
+		}
+		m.text = append(m.member("times", tag.key), lastText...)
 	}
 	m.close()
 	if gap != nil {

@@ -102,7 +102,7 @@ func zipped(r *rig, files ...string) string {
 }
 
 func (g generator) rewrite(r *rig, p *process.Process, inputs []string) *optimize.Result {
-	o := optimize.Options{Read: r.set.Source}
+	o := optimize.Options{Read: r.set.Source, Studies: r.studies}
 	if g.oneIn(2) {
 		o.Skip = slices.DeleteFunc(optimize.Passes(), func(string) bool { return !g.oneIn(3) })
 	}

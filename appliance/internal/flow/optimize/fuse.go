@@ -72,10 +72,10 @@ func (r *rewriter) obstacleToFusing(o *origin) string {
 
 func (r *rewriter) tryFusing(first, second xslt.Stage) error {
 	key := first.Key() + "\x00" + second.Key()
-	known, ok := r.stylesheets[key]
+	known, ok := r.options.Studies[key]
 	if !ok {
 		_, known.err = xslt.CompileFused(context.Background(), first, second, xslt.Files{Module: r.options.Read, Data: r.options.Read})
-		r.stylesheets[key] = known
+		r.options.Studies[key] = known
 	}
 	return known.err
 }

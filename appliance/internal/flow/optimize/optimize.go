@@ -16,6 +16,8 @@ import (
 type Options struct {
 	// Read reads a stylesheet, to study it. With nil, each runs as it is written.
 	Read func(name string) ([]byte, error)
+	// Studies, unless nil, is shared by runs that read the same files, one run at a time.
+	Studies Studies
 	// Skip names passes that are not to run.
 	Skip []string
 	// Model says what pays. Its zero value assumes a usual message.
@@ -102,7 +104,10 @@ func Rules(p *process.Process, o Options) *Result {
 }
 
 func newRewriter(p *process.Process, o Options) *rewriter {
-	return &rewriter{process: p.Clone(), options: o, stylesheets: map[string]studied{}}
+	if o.Studies == nil {
+		o.Studies = Studies{}
+	}
+	return &rewriter{process: p.Clone(), options: o}
 }
 
 func (r *rewriter) settle(passes []pass) {
@@ -135,8 +140,6 @@ type rewriter struct {
 	inlined           int
 	// returned are the variables that are read once the steps have ended.
 	returned process.Names
-	// stylesheets remembers what the compiler has said of each.
-	stylesheets map[string]studied
 }
 
 func (r *rewriter) apply(pos diag.Pos, what, why string, args ...any) {

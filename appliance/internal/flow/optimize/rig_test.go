@@ -26,8 +26,9 @@ import (
 // rig is a copy of testdata/site whose processes can be replaced.
 type rig struct {
 	testing.TB
-	dir string
-	set *plan.Set
+	dir     string
+	set     *plan.Set
+	studies optimize.Studies
 	// exact also writes down ids, keys, steps and counts.
 	exact bool
 
@@ -37,7 +38,7 @@ type rig struct {
 }
 
 func newRig(t testing.TB) *rig {
-	r := &rig{TB: t, dir: t.TempDir()}
+	r := &rig{TB: t, dir: t.TempDir(), studies: optimize.Studies{}}
 	r.must(os.CopyFS(r.dir, os.DirFS("testdata/site")))
 	var d site.Decoder
 	s := site.Load(&d, r.dir, site.Options{Kinds: all.Kinds()})

@@ -71,6 +71,9 @@ func (r *rewriter) translations(yield func(*process.Translate) bool) {
 	}
 }
 
+// Studies remembers what the compiler has said of each stylesheet.
+type Studies map[string]studied
+
 // studied is what the compiler has said of a stylesheet.
 type studied struct {
 	found *xslt.Study
@@ -87,10 +90,10 @@ func (r *rewriter) study(s *process.Translate, fit process.Fit) (*xslt.Study, er
 	special := plan.SpecialOf(&fitted)
 	special.DropIdle = false // which changes no answer
 	key := s.File + "\x00" + special.Key()
-	known, ok := r.stylesheets[key]
+	known, ok := r.options.Studies[key]
 	if !ok {
 		known.found, known.err = xslt.Examine(s.File, xslt.Files{Module: r.options.Read, Data: r.options.Read}, special)
-		r.stylesheets[key] = known
+		r.options.Studies[key] = known
 	}
 	return known.found, known.err
 }

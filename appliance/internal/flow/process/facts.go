@@ -2,7 +2,7 @@ package process
 
 import "slices"
 
-// Names is a sorted set of variable names. Its methods never change it.
+// Names is a sorted set of variable names. Nothing changes it, so sets may share their memory.
 type Names []string
 
 // Has reports whether the set holds name.
@@ -13,18 +13,32 @@ func (n Names) Has(name string) bool {
 
 // With is the union of the set and names.
 func (n Names) With(names ...string) Names {
-	all := slices.Concat(n, names)
-	slices.Sort(all)
-	return slices.Compact(all)
+	all := slices.Clip(n) // so that the first insertion copies it
+	for i, name := range names {
+		at, found := slices.BinarySearch(all, name)
+		if !found {
+			all = slices.Insert(slices.Grow(all, len(names)-i), at, name)
+		}
+	}
+	return all
 }
 
 // Without is the set less names.
 func (n Names) Without(names ...string) Names {
-	return slices.DeleteFunc(slices.Clone(n), func(name string) bool { return slices.Contains(names, name) })
+	return n.except(func(name string) bool { return slices.Contains(names, name) })
 }
 
 // Common is the intersection of two sets.
-func (n Names) Common(other Names) Names { return n.Without(n.Without(other...)...) }
+func (n Names) Common(other Names) Names {
+	return n.except(func(name string) bool { return !other.Has(name) })
+}
+
+func (n Names) except(drops func(string) bool) Names {
+	if !slices.ContainsFunc(n, drops) {
+		return slices.Clip(n)
+	}
+	return slices.DeleteFunc(slices.Clone(n), drops)
+}
 
 // Facts say what steps read and write and what they may do. They err on the
 // safe side.
@@ -79,9 +93,10 @@ func (e *Expr) Facts() Facts {
 
 // then gives the facts of f followed by g.
 func (f Facts) then(g Facts) Facts {
-	both := f.or(g)
-	both.Reads = f.Reads.With(g.Reads.Without(f.Kills...)...)
-	both.Parses = f.Parses.With(g.Parses.Without(f.Kills...)...)
+	later := g
+	later.Reads = g.Reads.Without(f.Kills...)
+	later.Parses = g.Parses.Without(f.Kills...)
+	both := f.or(later)
 	both.Kills = f.Kills.With(g.Kills...)
 	both.Unread = f.Unread.Without(g.Kills...).With(g.Unread...)
 	both.Total = both.Total && len(g.Parses.Common(f.Unread)) == 0

@@ -27,7 +27,7 @@ type grammar struct{ *rand.Rand }
 
 var (
 	leaves = map[byte][]string{
-		'N': {"*", "//a", "//b", ".", "//@*", "//text()", "/*/*", "//*", "//none"},
+		'N': {"*", "//a", "//b", ".", "//@*", "//text()", "/*/*", "//*", "//none", "//@x"},
 		'P': {"a", "b", "*", "@x", "..", "text()"},
 		'T': {"a", "b", "*", "node()", "text()", "comment()", "x", "p:*", "p:a"},
 		'Q': {"1", "2", "last()", "@x", "position() > 1", "position() <= 2"},
@@ -37,7 +37,7 @@ var (
 		'S': {"''", "'a'", "'1'", "' 2 '", "'ö€'", "'a b  c'", "'abcdefghij'"},
 	}
 	branches = map[byte][]string{
-		'N': {`\N/\P`, `\N/\P`, `\N//\P`, `(\N | \N)`, `(\N)[\Q]`, `\P`, `(@* | node())`, `(\N except \N)`},
+		'N': {`\N/\P`, `\N/\P`, `\N//\P`, `.//@\T[\Q]`, `(\N | \N)`, `(\N)[\Q]`, `\P`, `(@* | node())`, `(\N except \N)`},
 		'P': {
 			`\T[\Q]`, `\T[\Q][\Q]`, `@\T`, `self::\T`, `parent::\T`, `descendant::\T[\Q]`, `descendant-or-self::\T`, `ancestor::\T`,
 			`ancestor-or-self::\T[\Q]`, `following::\T`, `following-sibling::\T[\Q]`, `preceding::\T[\Q]`, `preceding-sibling::\T`,

@@ -61,6 +61,52 @@ func (g gen) backwards(n *asm.Code, body func(c *asm.Code) *asm.Code) *asm.Code 
 	})
 }
 
+// below runs body for the nodes below n, attributes too. It may leave out those that fail the test.
+func (g gen) below(n *asm.Code, test ir.NodeTest, body func(c *asm.Code) *asm.Code) *asm.Code {
+	key, named := g.exactKey(test)
+	if !named {
+		return g.walk(nextNode(n), g.call("Node.End", n), nextNode, body)
+	}
+	place := newLocal(asm.I32)
+	listed := g.call("Named.Node", place.Get())
+	next := func(c *asm.Code) *asm.Code {
+		return asm.If(place.Get(), asm.Seq(place.Set(g.call("Named.Next", place.Get())), listed), nextNode(c))
+	}
+	return asm.Seq(
+		place.Set(g.call("Node.Named", n, g.source.Get(), asm.Int(key))),
+		g.walk(asm.If(place.Get(), listed, nextNode(n)), g.call("Node.End", n), next, body),
+	)
+}
+
+// attributesBelow makes one loop of a path such as //@id. It gives nil for any other.
+func (g gen) attributesBelow(e *ir.Path) stream {
+	left, isPath := e.Left.(*ir.Path)
+	last, isStep := e.Right.(*ir.Step)
+	if !isPath || !isStep || !atMostOne(typeOf(left.Left)) || last.Axis != ir.Attribute || slices.ContainsFunc(last.Predicates, ir.Counts) {
+		return nil
+	}
+	all, isStep := left.Right.(*ir.Step)
+	if !isStep || all.Axis != ir.DescendantOrSelf || all.Test != (ir.NodeTest{Kinds: ir.AnyKind}) || all.Predicates != nil {
+		return nil
+	}
+	test := sheet.StepTest(last)
+	var s stream = func(body func(value) *asm.Code) *asm.Code {
+		return g.forEach(left.Left, ir.UsesItem, func(inner gen) *asm.Code {
+			return asm.Let(inner.contextNode(), func(n *asm.Code) *asm.Code {
+				return g.below(n, test, func(c *asm.Code) *asm.Code {
+					return asm.When(g.test(test, c, ir.AnyKind), body(nodeOf(c, test.Kinds)))
+				})
+			})
+		})
+	}
+	t := last.Type
+	t.Card = ir.Star
+	for _, p := range last.Predicates {
+		s = g.filter(s, t, p)
+	}
+	return s
+}
+
 func nextNode(c *asm.Code) *asm.Code { return plus(c, guest.NodeSize) }
 
 // axis runs body for each node on an axis from n that passes a test, nearest first.
@@ -90,7 +136,7 @@ func (g gen) axis(axis ir.Axis, test ir.NodeTest, n *asm.Code, body func(value) 
 	case ir.Self:
 		return all(n)
 	case ir.Descendant:
-		return g.walk(first, end, nextNode, content)
+		return g.below(n, test, content)
 	case ir.DescendantOrSelf:
 		return g.walk(n, end, func(c *asm.Code) *asm.Code { return g.call("Node.First", c) }, all)
 	case ir.FollowingSibling:

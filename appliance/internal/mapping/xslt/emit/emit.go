@@ -124,7 +124,11 @@ func Compile(ctx context.Context, s *sheet.Sheet) (_ *wasm.Module, _ *Manifest, 
 		return nil, nil, diag.Errorf(diag.Pos{}, "the stylesheet tests more than %d names", guest.KeyMask>>guest.KeyNameShift-1)
 	}
 	heap := m.reserve(0)
-	reset := []*asm.Code{g.call("Begin", asm.Int(heap)), statements(m.forget)}
+	reset := []*asm.Code{
+		g.call("Begin", asm.Int(heap)),
+		m.helpers.Global("TestedNames").Set(asm.Int(len(m.manifest.Tested))),
+		statements(m.forget),
+	}
 	for _, v := range m.state {
 		reset = append(reset, v.Set(asm.Const(v.Type, 0)))
 	}

@@ -132,6 +132,9 @@ func (g gen) forEach(e ir.Expr, uses ir.Uses, body func(gen) *asm.Code) *asm.Cod
 }
 
 func (g gen) path(e *ir.Path, ordered bool) stream {
+	if s := g.attributesBelow(e); s != nil {
+		return s
+	}
 	uses := e.Right.Facts().Uses
 	return func(body func(value) *asm.Code) *asm.Code {
 		right := func(inner gen) *asm.Code { return inner.stream(e.Right, ordered)(body) }

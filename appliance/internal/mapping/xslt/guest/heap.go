@@ -31,6 +31,8 @@ func Begin(heap Addr) {
 	Line = 0
 	captures = 0
 	pending = 0
+	scans = 0
+	lists = 0
 	limit = Addr(memorySize()*pageSize - Slack)
 	outStart, out, outEnd = 0, 0, 0
 	moveEvents(firstBuffer)

@@ -12,5 +12,6 @@ import "embed"
 
 // Source holds the files of this package, without its tests.
 //
-//go:embed calls.go compare.go events.go external.go heap.go index.go item.go layout.go loop.go memo.go node.go number.go seq.go text.go
+//go:embed calls.go compare.go events.go external.go heap.go index.go item.go layout.go loop.go memo.go
+//go:embed named.go node.go number.go seq.go text.go
 var Source embed.FS

@@ -103,3 +103,16 @@ func (r *rig) compare(written *process.Process, result *optimize.Result, inputs 
 	}
 	return out.String()
 }
+
+// TestAnInvokeKeepsItsKey drops the one invoke that has an effect, so that the plan no longer keeps a journal.
+func TestAnInvokeKeepsItsKey(t *testing.T) {
+	r := newRig(t)
+	r.exact = true
+	steps := "steps: [{invoke: {to: api, path: echo, safe: true}}, {switch: [{when: 'false()', steps: [{invoke: {to: api, path: echo}}]}]}]"
+	written := r.load(map[string]string{"p": steps})["p"]
+	result := optimize.Rules(written, optimize.Options{})
+	if process.Journals(result.Process.Steps) {
+		t.Fatal("the invoke has not been dropped")
+	}
+	r.compare(written, result, []string{"<m/>"})
+}

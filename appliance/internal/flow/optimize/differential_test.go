@@ -21,6 +21,7 @@ var (
 	cases    = flag.Int("cases", 400, "how many processes TestDifferential tries")
 	messages = flag.Int("messages", 8, "on how many messages TestDifferential tries each process")
 	seed     = flag.Uint64("seed", 1, "the seed of TestDifferential")
+	only     = flag.Int("round", -1, "the one round that TestDifferential is to try again")
 )
 
 // TestDifferential looks for a random process, message and subset of the passes
@@ -33,6 +34,9 @@ func TestDifferential(t *testing.T) {
 		g := generator{rand.New(rand.NewPCG(*seed, uint64(round)))}
 		if round%roundsOfRig == 0 {
 			r = renewed(t, r, g.randomSheets())
+		}
+		if *only >= 0 && round != *only {
+			continue
 		}
 		texts := map[string]string{
 			"sub1": g.process(nil, true),
@@ -68,7 +72,7 @@ func TestDifferential(t *testing.T) {
 		t.Logf("%s fired %d times", pass, fired[pass])
 	}
 	for _, pass := range append(optimize.Passes(), "switch-order", "lane-order") {
-		if fired[pass] == 0 {
+		if fired[pass] == 0 && *only < 0 {
 			t.Errorf("%s never fired", pass)
 		}
 	}

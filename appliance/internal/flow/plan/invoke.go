@@ -83,7 +83,9 @@ func (v *invoke) always(f *frame) *message.Fault {
 		return fault
 	}
 	if !v.Lookup {
-		request.Key = f.locate(v.path).id.String()
+		// It is the key that a journal would give, since a rewrite may drop the step that needs one.
+		at := f.locate(v.path)
+		request.Key = numbered(at.id[:], 0).String()
 	}
 	response, fault := f.ask(request)
 	v.noteCall(f, request, response, fault)

@@ -2,6 +2,7 @@ package doc
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
@@ -94,7 +95,7 @@ func (s *Serializer) isURIAttribute(element, name string) bool {
 func (s *Serializer) htmlAttribute(name string, value []byte) {
 	f := s.top()
 	lower := string(new(htmlName).lower(name))
-	s.write(" ", name)
+	s.out = append(append(s.out, ' '), name...)
 	if s.html && isBooleanAttribute(lower) && (strings.EqualFold(name, string(value)) || len(value) == 0 && s.likeLibxslt()) {
 		return
 	}
@@ -102,7 +103,7 @@ func (s *Serializer) htmlAttribute(name string, value []byte) {
 	if s.html {
 		where = inHTMLAttribute
 	}
-	s.write(`="`)
+	s.out = append(s.out, '=', '"')
 	start := len(s.out)
 	if s.o.EscapeURIAttributes != No && s.isURIAttribute(f.name, lower) {
 		s.escapeUnmapped(s.escapeURI(value), where)
@@ -112,22 +113,32 @@ func (s *Serializer) htmlAttribute(name string, value []byte) {
 	if f.html&metaElement != 0 {
 		s.noteMetaAttribute(lower, value, start)
 	}
-	s.write(`"`)
+	s.out = append(s.out, '"')
 	s.checkLimit()
 }
 
 // escapeURI percent-encodes all but printable ASCII, and for XSLT 1.0 also the
 // ASCII that no URI may have.
 func (s *Serializer) escapeURI(uri []byte) []byte {
-	also := ""
-	if s.likeLibxslt() {
-		also, uri = " \"$[\\]^`{|}", uri[skipSpace(uri, 0):]
+	strict := s.likeLibxslt()
+	if strict {
+		uri = uri[skipSpace(uri, 0):]
 	} else {
 		uri = norm.NFC.Bytes(uri)
 	}
+	needsEscape := func(c byte) bool {
+		switch c {
+		case ' ', '"', '$', '[', '\\', ']', '^', '`', '{', '|', '}':
+			return strict
+		}
+		return c < ' ' || c > '~'
+	}
+	if !slices.ContainsFunc(uri, needsEscape) {
+		return uri
+	}
 	escaped := make([]byte, 0, len(uri))
 	for _, c := range uri {
-		if c < ' ' || c > '~' || strings.IndexByte(also, c) >= 0 {
+		if needsEscape(c) {
 			escaped = fmt.Appendf(escaped, "%%%02X", c)
 		} else {
 			escaped = append(escaped, c)
@@ -153,7 +164,7 @@ func (s *Serializer) endHTML() {
 		if s.indent {
 			s.breakBeforeEnd()
 		}
-		s.write("</", f.name, ">")
+		s.out = append(append(append(s.out, '<', '/'), f.name...), '>')
 	}
 	s.open = s.open[:len(s.open)-1]
 	s.top().lastBlock = f.html&block != 0

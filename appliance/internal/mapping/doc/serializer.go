@@ -202,7 +202,7 @@ func (s *Serializer) startFormatted(name *Name) {
 	}
 	f.cdata = !s.html && slices.Contains(s.o.CDATASectionElements, ExpandedName{name.URI, name.Local})
 	s.open = append(s.open, f)
-	s.write("<", name.Qualified)
+	s.out = append(append(s.out, '<'), name.Qualified...)
 	s.inTag = true
 	s.checkLimit()
 }
@@ -267,6 +267,8 @@ func (s *Serializer) Text(text []byte) {
 			s.cdata(text)
 		case s.html && f.html&rawText != 0:
 			s.escape(text, unescaped)
+		case !s.rewrites && isShortAndOrdinary(text):
+			s.out = append(s.out, text...)
 		default:
 			s.escape(text, inText)
 		}

@@ -1,6 +1,8 @@
 package emit
 
 import (
+	"slices"
+
 	"github.com/sluice/sluice/appliance/internal/mapping/xpath/atom"
 	"github.com/sluice/sluice/appliance/internal/mapping/xpath/ir"
 	"github.com/sluice/sluice/appliance/internal/mapping/xslt/asm"
@@ -26,18 +28,35 @@ func (g gen) sort(members *asm.Code, keys []sheet.SortKey, enter entry) *asm.Cod
 	}
 	return asm.Let(members, func(all *asm.Code) *asm.Code {
 		values := newLocal(asm.I64)
-		args := []*asm.Code{all, asm.Seq(values.Set(asm.Const(asm.I64, 0)), enter(all, func(inner gen) *asm.Code {
+		evaluate := asm.Seq(values.Set(asm.Const(asm.I64, 0)), enter(all, func(inner gen) *asm.Code {
 			var pushes []*asm.Code
 			for _, k := range keys {
 				pushes = append(pushes, values.Set(g.call("Seq.Push", values.Get(), inner.in(itemForm, k.Select))))
 			}
 			return asm.Seq(pushes...)
-		}), values.Get())}
+		}))
+		args := []*asm.Code{all, values.Get()}
 		for _, k := range keys {
 			args = append(args, g.sequences(k.Options[:])...)
 		}
-		return g.hostCall(sheet.Request{Op: "sort", Version1: g.Version1}, args...)
+		sorted := g.hostCall(sheet.Request{Op: "sort", Version1: g.Version1}, args...)
+		if !slices.ContainsFunc(keys, mayBeRefused) {
+			sorted = asm.If(asm.Lt.Of(g.call("Seq.Len", all), asm.Int(2)), all, sorted)
+		}
+		return asm.Seq(evaluate, sorted)
 	})
+}
+
+// mayBeRefused reports whether the host must check a key's options, even if there is nothing to sort.
+func mayBeRefused(k sheet.SortKey) bool {
+	plain := [sheet.SortOptions][]string{{"ascending", "descending"}, {"text", "number"}}
+	for i, option := range k.Options {
+		text, fixed := sheet.Fixed(option)
+		if !fixed || text != "" && !slices.Contains(plain[i], text) {
+			return true
+		}
+	}
+	return false
 }
 
 // keyText returns text that is the same for atomic values that are equal.

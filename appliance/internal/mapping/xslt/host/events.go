@@ -36,12 +36,34 @@ func (m memory) event(a uint32) (event, uint32) {
 // flush writes events to the run's output.
 func (r *run) flush(from, to uint32) {
 	r.in.Charge(int(to - from))
+	r.output.pinned = uint32(r.in.Get(r.pin))
 	for a := from; a < to; {
 		var e event
 		e, a = r.mem.event(a)
+		if e.op == guest.OpShallow && r.output.copyField(e, a, to) {
+			a += 2 * guest.EventSize
+			continue
+		}
 		r.output.take(e)
 	}
 	r.output.checkSize()
+}
+
+// copyField writes a copied element as a leaf, if the events at next are a short text and its
+// end, and it brings no namespace. Most elements that pass through an identity rule are such.
+func (t *result) copyField(start event, next, to uint32) bool {
+	m := t.mem
+	if to < next+2*guest.EventSize || m.u32(next) != guest.OpText || m.u32(next+guest.EventSize) != guest.OpEnd {
+		return false
+	}
+	text := m.span(next + guest.EventValue)
+	n := start.arg
+	declares := start.value != 0 && (m.first(n) != n+guest.NodeSize || m.parent(n) != t.top().source)
+	if declares || text.len() > longText {
+		return false
+	}
+	t.leaf(t.nameOf(n), m.bytes(text))
+	return true
 }
 
 // checkSize fails the run if the result has passed its limit.
@@ -58,9 +80,11 @@ func (t *result) checkSize() {
 	}
 }
 
+// longText is the length from which a text is charged for, and checked against the limit, by itself.
+const longText = 1 << 10
+
 func (t *result) take(e event) {
-	const long = 1 << 10
-	if e.op < guest.OpDocument && e.value.len() > long {
+	if e.op < guest.OpDocument && e.value.len() > longText {
 		t.in.Charge(int(e.value.len()))
 		t.checkSize()
 	}
@@ -142,7 +166,7 @@ func (t *result) startCopy(n uint32, namespaces bool) {
 			hidden = append(hidden, prefix)
 		}
 	}
-	if n < uint32(t.in.Get(t.pin)) { // any other address may come to mean another element
+	if n < t.pinned {
 		t.top().source = n
 	}
 }
@@ -188,6 +212,7 @@ func (r *run) build(from, to uint32) span {
 	r.scratch.Discard()
 	t := &r.temporary
 	t.reset(r, &r.scratch)
+	t.pinned = uint32(r.in.Get(r.pin))
 	var items []uint32
 	top := doc.ID(0)
 	for a := from; a < to; {

@@ -15,6 +15,8 @@ type result struct {
 	sink     doc.Sink
 	open     []frame
 	bindings []sheet.Binding
+	// pinned is the guest's Pin. An address above it may come to mean another element.
+	pinned uint32
 
 	// pending is the element whose start has not gone to the sink, since more
 	// attributes may come.

@@ -18,7 +18,8 @@ func TestAReadIsEncodedAsTheLibraryEncodesIt(t *testing.T) {
 	header := &ua.RequestHeader{AuthenticationToken: ua.NewNumericNodeID(0, 7), Timestamp: time.Unix(1700000000, 0), RequestHandle: 3}
 	ours := &readRequest{header: header}
 	theirs := &ua.ReadRequest{RequestHeader: header, TimestampsToReturn: ua.TimestampsToReturnSource}
-	for _, name := range []string{"i=85", "ns=300;i=70000", "ns=2;s=Kraft ü", "ns=2;b=AQI=", "ns=1;g=72962B91-FA75-4AE6-8D28-B404DC7DAF63"} {
+	names := []string{"i=85", "ns=300;i=70000", "ns=2;s=Kraft ü", "ns=2;b=AQI=", "ns=1;g=72962B91-FA75-4AE6-8D28-B404DC7DAF63"}
+	for _, name := range names {
 		wanted := attribute(ua.MustParseNodeID(name), ua.AttributeIDValue)
 		read, err := ua.Encode(wanted)
 		at.Must(t, err)

@@ -164,6 +164,11 @@ func describeTag(tag adapter.Found) string {
 
 // printTagList prints the file that "tags" can name. Its names are the adapter's, and hold no formula.
 func (s *steering) printTagList(tags []adapter.Found) error {
+	for _, tag := range tags {
+		if tag.Bad != "" {
+			fmt.Fprintln(s.stderr, logging.Printable(fmt.Sprintf("%s is left out, since it cannot be read: %s", tag.Name, tag.Bad)))
+		}
+	}
 	tags = slices.DeleteFunc(tags, func(tag adapter.Found) bool { return tag.Method || tag.Bad != "" })
 	rows := [][]string{{"name"}}
 	for i, tag := range tags {

@@ -17,6 +17,8 @@ import (
 
 const markup = `</pre><img src=x onerror="window.ran=1"><script>window.ran=1</script>`
 
+const badTags = "receive: {from: meter, every: 1h, tags: {temp: {holding: 0}, oil: {holding: 500}, gas: {holding: 900}}}\nsteps: []"
+
 func TestInChromium(t *testing.T) {
 	browser := startBrowser(t)
 	for _, c := range []struct {
@@ -36,6 +38,15 @@ func TestInChromium(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) { c.test(start(t, c.config).openTab(browser)) })
 	}
+	t.Run("bad tags are counted, and the first is named", func(t *testing.T) {
+		r := start(t, "  meter: {url: 'modbus://"+testserver.StartModbus(t, testserver.Libmodbus).Addr+"', timeout: 30s}\n"+anyPort)
+		r.must(r.install("1", "", badTags))
+		b := r.openTab(browser)
+		b.see("td[data-title=Cause] .problem", "Bad tags: 2; oil: exception 2: illegal data address")
+		if got := parse(t, b.request("GET", b.URL+"/metrics", "").body)["sluice_connection_bad_tags meter"]; got != 2 {
+			t.Errorf("the metric is %v", got)
+		}
+	})
 	t.Run("a cluster's nodes are shown", func(t *testing.T) {
 		nodes := startCluster(t)
 		b := nodes[0].openTab(browser)

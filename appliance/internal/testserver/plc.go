@@ -19,14 +19,15 @@ var simulators embed.FS
 // The makes of simulated controllers. CI has those that need no Python; a test of
 // the others skips wherever they are not installed.
 const (
-	Libmodbus = "libmodbus"
-	Pymodbus  = "pymodbus"
-	Asyncua   = "asyncua"
-	NodeOPCUA = "node-opcua"
-	Tahu      = "sparkplug-client"
+	Libmodbus   = "libmodbus"
+	Pymodbus    = "pymodbus"
+	Asyncua     = "asyncua"
+	NodeOPCUA   = "node-opcua"
+	Tahu        = "sparkplug-client"
+	Pysparkplug = "pysparkplug"
 )
 
-// PythonVariable names a Python that has asyncua and pymodbus, if python3 does not.
+// PythonVariable names a Python that has asyncua, pymodbus and pysparkplug, if python3 does not.
 const PythonVariable = "SLUICE_TEST_PYTHON"
 
 // PLC is a running simulator of a controller. Its program in the folder plc says what it has.
@@ -70,7 +71,7 @@ func need(t testing.TB, maker, remedy string, command ...string) {
 	if err == nil {
 		return
 	}
-	if os.Getenv("CI") == "true" && maker != Pymodbus && maker != Asyncua {
+	if os.Getenv("CI") == "true" && !slices.Contains([]string{Pymodbus, Asyncua, Pysparkplug}, maker) {
 		t.Fatalf("%s is missing: %s\n%v: %s", maker, remedy, err, out)
 	}
 	t.Skipf("%s is missing: %s", maker, remedy)
@@ -79,7 +80,7 @@ func need(t testing.TB, maker, remedy string, command ...string) {
 func python(t testing.TB, module, script string) []string {
 	t.Helper()
 	interpreter := cmp.Or(os.Getenv(PythonVariable), "python3")
-	need(t, module, "install it from conda-forge, and name that Python in $"+PythonVariable,
+	need(t, module, "run pip install "+module+", and name that Python in $"+PythonVariable,
 		interpreter, "-c", "import importlib.util as u; assert u.find_spec('"+module+"')")
 	return []string{interpreter, simulator(t, script)}
 }
@@ -142,11 +143,18 @@ func StartOPCUA(t testing.TB, maker, certificate string) *PLC {
 	return p
 }
 
-// StartTahu starts a Sparkplug edge node, which connects to the broker at a host and port of loopback.
-func StartTahu(t testing.TB, broker string) *PLC {
+// StartSparkplug starts a Sparkplug edge node, which logs in as ada with the password
+// lovelace at the broker at a host and port of loopback.
+func StartSparkplug(t testing.TB, maker, broker string) *PLC {
 	t.Helper()
+	p := &PLC{Addr: broker, t: t}
+	if maker == Pysparkplug {
+		p.command = python(t, maker, "pysparkplug_node.py")
+	} else {
+		p.command = nodeJS(t, maker, "tahu.js")
+	}
 	_, port, _ := net.SplitHostPort(broker)
-	p := &PLC{Addr: broker, t: t, command: append(nodeJS(t, Tahu, "tahu.js"), port)}
+	p.command = append(p.command, port)
 	p.Start()
 	return p
 }

@@ -30,6 +30,8 @@ type Connection struct {
 	// notices is a log for what may recur, such as a lost session. It takes a few lines in
 	// an hour, and its warnings are also among the appliance's events.
 	notices zerolog.Logger
+	// interruptions is what Interruptions returns.
+	interruptions atomic.Int32
 	// links counts the links that are kept up, each of which reports to health.
 	links atomic.Int32
 	// single is nil unless the connection has just one link.
@@ -142,6 +144,9 @@ func (c *Connection) spawn(work func()) {
 		go work()
 	}
 }
+
+// Interruptions counts how often a link has ended that a process had to itself for its subscriptions.
+func (c *Connection) Interruptions() int32 { return c.interruptions.Load() }
 
 // keep is link.Keep that reports to the connection's health. down may be nil.
 func (c *Connection) keep(ctx context.Context, o link.Options, use func(*link.Link) error, down func(error)) {

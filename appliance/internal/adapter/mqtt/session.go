@@ -146,7 +146,10 @@ func (s *session) keepOwnLink() {
 	options.Handle = func(_ *link.Link, m link.Message) { in.take(m) }
 	// The connection is not back until the next link has subscribed.
 	down := func(err error) { s.conn.health.Report(s.healthUser(), err) }
-	s.keep(s.ctx, options, func(*link.Link) error { return s.use(in) }, down)
+	s.keep(s.ctx, options, func(*link.Link) error {
+		defer s.conn.interruptions.Add(1)
+		return s.use(in)
+	}, down)
 }
 
 // healthUser is the name under which trouble with the subscriptions is reported.

@@ -54,9 +54,11 @@ type node struct {
 	position
 	memo    adapter.Memo[births]
 	unsaved bool
-	// restored says that its births are from before the start. It may have had another since.
-	restored bool
-	asked    time.Time // for a rebirth
+	// unwatched says that its births are from before the start or an outage. It may have had another since.
+	unwatched bool
+	asked     time.Time // for a rebirth
+	// interruptions is the connection's count of them when the node was last heard.
+	interruptions int32
 }
 
 // host is a source that follows edge nodes. It is the inbox of an MQTT source.
@@ -145,7 +147,7 @@ func (h *host) node(key string) *node {
 	n.memo = adapter.NewMemo[births](h.conn.env, "sparkplug-births", strings.Join(h.identity, " "), key)
 	if saved, err := n.memo.Load(); err == nil && saved.ID == n.Births {
 		n.births = saved
-		n.restored = true
+		n.unwatched = true
 	}
 	h.nodes[key] = n
 	return n
@@ -193,11 +195,16 @@ func (h *host) translate(topic string, body []byte) ([][]byte, *message.Fault) {
 	defer h.mu.Unlock()
 	key := r.group + "/" + r.node
 	n := h.node(key)
+	if count := h.conn.broker.Interruptions(); n.interruptions != count {
+		// A birth that was missed meanwhile starts the numbers again, and so may leave no gap in them.
+		n.unwatched = true
+		n.interruptions = count
+	}
 	if !n.follow(r, &p) {
 		return nil, nil
 	}
 	bodies, fault := r.write(&p)
-	if (n.Doubt || n.restored || r.unknown != nil) && r.kind != "NDEATH" {
+	if (n.Doubt || n.unwatched || r.unknown != nil) && r.kind != "NDEATH" {
 		h.askForRebirth(n, r)
 	}
 	h.positions[key] = n.position
@@ -222,7 +229,7 @@ func (n *node) follow(r *report, p *payload) bool {
 	case r.kind == "NBIRTH":
 		n.births = births{}
 		n.Doubt = false
-		n.restored = false
+		n.unwatched = false
 		if hasSession {
 			n.Session = &session
 		}
@@ -262,7 +269,7 @@ func (h *host) askForRebirth(n *node, r *report) {
 		return
 	}
 	n.asked = r.now
-	n.restored = false
+	n.unwatched = false
 	log := h.conn.env.Log.With().Str("group", r.group).Str("node", r.node).Logger()
 	log.Info().Msg("asking an edge node for its births, since messages may have been missed")
 	command := payload{time: millis(r.now), metrics: []metric{flagMetric(rebirthMetric, true)}}

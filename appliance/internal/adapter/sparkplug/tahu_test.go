@@ -1,7 +1,6 @@
 package sparkplug
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -9,41 +8,23 @@ import (
 	"github.com/sluice/sluice/appliance/internal/testserver"
 )
 
-// tahuPlant is a broker that Tahu is connected to, and that Sluice reaches through a relay.
-type tahuPlant struct {
-	*testserver.Peer
-	broker *testserver.Mosquitto
-	relay  *testserver.Relay
-	dir    string
-}
-
-func newTahuPlant(t *testing.T) tahuPlant {
-	broker := testserver.StartMosquitto(t)
-	return tahuPlant{testserver.Connect(t, broker.Addr), broker, testserver.StartRelay(t, broker.Addr), t.TempDir()}
-}
-
-func (p tahuPlant) open(t *testing.T, keys string) *at.Rig {
-	return at.Open(t, Kind(), p.dir, "{url: 'sparkplug://"+p.relay.Addr+"', "+keys+"}")
+var tahuBirths = []string{
+	`{"type":"NBIRTH","values":{"temp":-1,"count":4294967295,"job":[{"n":-2,"s":"Öl"}],"motor/rpm":21.7}}`,
+	doorBirth,
 }
 
 func TestHostOfTahu(t *testing.T) {
 	t.Parallel()
-	p := newTahuPlant(t)
+	p := newPlant(t)
 	r := p.open(t, "")
 	in := r.Receive("{node: press}")
 	expect := func(messages ...string) {
 		t.Helper()
-		for _, want := range messages {
-			at.Equal(t, strings.Replace(take(t, in), `"group":"g","node":"press",`, "", 1), want)
-		}
-	}
-	births := []string{
-		`{"type":"NBIRTH","values":{"temp":-1,"count":4294967295,"job":[{"n":-2,"s":"Öl"}],"motor/rpm":21.7}}`,
-		`{"type":"DBIRTH","device":"door","values":{"open":true}}`,
+		expectTaken(t, in, messages...)
 	}
 	const temp, asData = `"data":[{"alias":1,"type":"Int16","value":-5}]`, `{"type":"NDATA","values":{"temp":-5}}`
-	tahu := testserver.StartTahu(t, p.broker.Addr)
-	expect(births...)
+	tahu := testserver.StartSparkplug(t, testserver.Tahu, p.broker.Addr)
+	expect(tahuBirths...)
 	for _, options := range []string{`{}`, `{"compress":true}`, `{"compress":true,"algorithm":"GZIP"}`} {
 		p.Send("do", `{`+temp+`,"options":`+options+`}`)
 		expect(asData)
@@ -61,32 +42,26 @@ func TestHostOfTahu(t *testing.T) {
 	r.AwaitUp()
 	p.Send("do", `{`+temp+`}`)
 	expect(`{"type":"NDATA","values":{},"unconfirmed":{"temp":-5},"gap":{"cause":"the sequence number 7 came after 5"}}`)
-	expect(births...)
+	expect(tahuBirths...)
 
 	in.Stop()
 	at.Must(t, r.Close())
 	in = p.open(t, "").Receive("{node: press}")
 	p.Send("do", `{`+temp+`}`)
 	expect(asData)
-	expect(births...)
+	expect(tahuBirths...)
 
 	tahu.Kill()
 	expect(`{"type":"NDEATH","values":{}}`)
 	tahu.Start()
-	expect(births...)
+	expect(tahuBirths...)
 }
 
 func TestEdgeNodeSeenByTahu(t *testing.T) {
 	t.Parallel()
-	p := newTahuPlant(t)
-	seen := p.Listen("seen")
-	testserver.StartTahu(t, p.broker.Addr)
-	expect := func(messages ...string) {
-		t.Helper()
-		for _, want := range messages {
-			at.Equal(t, string(testserver.Next(t, seen).Payload()), want)
-		}
-	}
+	p := newPlant(t)
+	testserver.StartSparkplug(t, testserver.Tahu, p.broker.Addr)
+	expect := p.watch(t)
 	const keys = "group: g, node: gw, types: {count: Int16}"
 	r := p.open(t, keys)
 	r.Sender()

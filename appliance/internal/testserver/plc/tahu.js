@@ -5,8 +5,8 @@ const tahu = require("sparkplug-client");
 
 const node = tahu.newClient({
   serverUrl: "tcp://127.0.0.1:" + process.argv[2],
-  username: "tahu",
-  password: "",
+  username: "ada",
+  password: "lovelace",
   groupId: "g",
   edgeNode: "press",
   clientId: "tahu",

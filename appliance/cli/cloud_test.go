@@ -43,7 +43,8 @@ func TestTheApplianceWorksBehindEachCloud(t *testing.T) {
 			t.Parallel()
 			broker := testserver.StartMosquitto(t)
 			relay := cloudtest.Start(t, broker.Addr, c.rules)
-			r := released{t, "sluice", t.TempDir(), append(os.Environ(), keyVariable+"="+filepath.Join(t.TempDir(), "key"))}
+			env := append(os.Environ(), keyVariable+"="+filepath.Join(t.TempDir(), "key"))
+			r := released{T: t, binary: "sluice", dir: t.TempDir(), env: env}
 			config := fmt.Sprintf("device: gw\nconsole: false\nconnections:\n  inbox: {url: 'file:in', settle: 0}\n"+
 				"  cloud: {url: 'mqtt://%s', %s}\n", relay.Addr, c.keys)
 			if c.control {

@@ -77,9 +77,10 @@ func TestZippedOrdersGoFromSFTPToODataAndAreAcknowledged(t *testing.T) {
 	erp := &odata{down: "4500017312"}
 	service := httptest.NewServer(erp)
 	defer service.Close()
-	r := released{t, "sluice", withOperators(t, "../../firmware-config/examples/edi-orders"), append(os.Environ(),
+	env := append(os.Environ(),
 		"SFTP_LOGIN="+server.User+"@"+server.Addr+"/~", "SFTP_HOST_KEY="+server.HostKeys["ed25519"],
-		"ODATA_URL="+service.URL, "ODATA_PASSWORD=secret")}
+		"ODATA_URL="+service.URL, "ODATA_PASSWORD=secret")
+	r := released{T: t, binary: "sluice", dir: withOperators(t, "../../firmware-config/examples/edi-orders"), env: env}
 	partner := released{T: t, dir: server.Home}
 	r.must(os.Symlink(server.Key, filepath.Join(r.dir, "edi.key")))
 	quick := strings.Replace(r.read("sluice.yaml"), "archive:", "settle: 0\n    poll: 50ms\n    archive:", 1)

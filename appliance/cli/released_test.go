@@ -28,9 +28,9 @@ import (
 )
 
 // Each archive in this folder is a site as a release left it, killed at work.
-// None is ever changed or removed. To add that of a new release:
+// None is ever changed or removed. To add that of a new release, here and in plantReleases:
 //
-//	go test ./appliance/cli -run TestWriteRelease -release NAME
+//	go test ./appliance/cli -run 'TestWrite.*Release' -release NAME
 const releases = "testdata/released"
 
 var (
@@ -43,21 +43,22 @@ const largeMessage = 3 << 19 // a body that the store keeps in a file
 // released is a site that some binary runs.
 type released struct {
 	*testing.T
-	binary, dir string
-	env         []string
+	binary, dir, broker string
+	env                 []string
 }
 
 func newReleased(t *testing.T, binary, crm string) released {
 	dir := t.TempDir()
+	broker := testserver.StartMosquitto(t).Addr
 	env := append(
 		os.Environ(),
 		"CRM="+crm,
-		"BROKER="+testserver.StartMosquitto(t).Addr,
+		"BROKER="+broker,
 		brokerVariable+"=",
 		passwordVariable+"=",
 		keyVariable+"="+filepath.Join(t.TempDir(), "key"),
 	)
-	return released{t, binary, dir, env}
+	return released{t, binary, dir, broker, env}
 }
 
 func (r released) must(err error) {
@@ -88,19 +89,27 @@ func (r released) sluice(line, want string) string {
 
 // run starts the appliance, and returns what kills it.
 func (r released) run() (kill func()) {
+	cmd := r.start()
+	return func() { end(cmd, syscall.SIGKILL) }
+}
+
+// end signals an appliance, which may be dead already, and waits for it.
+func end(cmd *exec.Cmd, signal syscall.Signal) { _, _ = cmd.Process.Signal(signal), cmd.Wait() }
+
+// start starts the appliance, and waits until it is ready.
+func (r released) start() *exec.Cmd {
 	var log testserver.Log
 	cmd := r.command("run", ".")
 	cmd.Stderr = &log
 	r.must(cmd.Start())
-	kill = func() { _, _ = cmd.Process.Signal(syscall.SIGKILL), cmd.Wait() } // it may be dead already
 	r.Cleanup(func() {
-		kill()
+		end(cmd, syscall.SIGKILL)
 		if r.Failed() {
 			r.Log(&log)
 		}
 	})
 	testserver.Eventually(r.T, "ready", func() bool { return strings.Contains(log.String(), `"message":"ready"`) })
-	return kill
+	return cmd
 }
 
 func (r released) write(name, text string) {
@@ -189,10 +198,10 @@ func (r released) archive(path string) error {
 	return errors.Join(w.AddFS(os.DirFS(r.dir)), w.Close(), file.Close())
 }
 
-func eachRelease(t *testing.T, test func(*testing.T, fs.FS)) {
-	paths, _ := filepath.Glob(releases + "/*.zip")
+func eachRelease(t *testing.T, folder string, test func(*testing.T, fs.FS)) {
+	paths, _ := filepath.Glob(folder + "/*.zip")
 	if len(paths) == 0 {
-		t.Fatal("no archives in " + releases)
+		t.Fatal("no archives in " + folder)
 	}
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
@@ -208,7 +217,7 @@ func eachRelease(t *testing.T, test func(*testing.T, fs.FS)) {
 }
 
 func TestWhatAReleaseStoredOpensWhole(t *testing.T) {
-	eachRelease(t, func(t *testing.T, archive fs.FS) {
+	eachRelease(t, releases, func(t *testing.T, archive fs.FS) {
 		delivered := make(chan string, 8)
 		crm := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
 			body, _ := io.ReadAll(request.Body)
@@ -221,6 +230,7 @@ func TestWhatAReleaseStoredOpensWhole(t *testing.T) {
 		if bundles {
 			r.sluice("stats . --process state", "assign")
 		}
+		identity := r.read("data/identity.json")
 		kill := r.run()
 
 		if got := testserver.Next(t, delivered); got != "/orders waited" {
@@ -243,6 +253,9 @@ func TestWhatAReleaseStoredOpensWhole(t *testing.T) {
 		r.sluice("bundle history .", "running the bundle 1")
 		r.sluice("setting list .", "0100")
 		r.sluice("key list .", "command")
+		if identity != "" && r.read("data/identity.json") != identity {
+			t.Error("the device has another key")
+		}
 
 		// Its bundle goes to a device that has never had one.
 		kill()

@@ -77,10 +77,10 @@ func (b *bench) carelessOrders() error {
 		}
 		times := make([]time.Duration, len(versions))
 		for i := range times {
-			times[i] = median(rounds[i])
+			times[i] = measure.Median(rounds[i])
 		}
-		fmt.Fprintf(&summary, "  at %d KB, full has %s the speed of none,\n", size.kB, duel{rounds[full], rounds[0]}.lead())
-		fmt.Fprintf(&summary, "    and takes %s the time of the process tuned by hand, and %s that with stylesheets fused by hand\n",
+		fmt.Fprintf(&summary, "  at %d KB, full has %s times the speed of none,\n", size.kB, duel{rounds[full], rounds[0]}.lead())
+		fmt.Fprintf(&summary, "    and takes %s of the time of the process tuned by hand, and %s of that with stylesheets fused by hand\n",
 			duel{rounds[byHand], rounds[full]}.lead(), duel{rounds[fused], rounds[full]}.lead())
 		fmt.Printf("\n  %3d KB", size.kB)
 		for _, t := range times {
@@ -136,7 +136,7 @@ func (b *bench) skewedSwitch() error {
 		return err
 	}
 	d := duel{rounds[1], rounds[0]}
-	fmt.Printf("A skewed switch of 16 paths: CPU time per instance\n  none %.1f µs, workload %.1f µs\n  %s\n",
+	fmt.Printf("A skewed switch of 16 paths: CPU time per instance\n  none %.1f µs, workload %.1f µs\n  %s times as fast\n",
 		d.theirMicros(), d.ourMicros(), d.lead())
 	return nil
 }

@@ -30,7 +30,7 @@ func (b *bench) order() error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("  sluice    %8.1f µs  (%s)\n  xsltproc  %8.1f µs\n  %s libxslt\n", d.ourMicros(), allocations, d.theirMicros(), d.lead())
+	fmt.Printf("  sluice    %8.1f µs  (%s)\n  xsltproc  %8.1f µs\n  %s times libxslt\n", d.ourMicros(), allocations, d.theirMicros(), d.lead())
 	return nil
 }
 
@@ -48,7 +48,7 @@ func (b *bench) validate() error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("  sluice    %8.1f µs\n  xmllint   %8.1f µs\n  %s libxml2\n", d.ourMicros(), d.theirMicros(), d.lead())
+	fmt.Printf("  sluice    %8.1f µs\n  xmllint   %8.1f µs\n  %s times libxml2\n", d.ourMicros(), d.theirMicros(), d.lead())
 	return nil
 }
 
@@ -80,7 +80,7 @@ func (b *bench) try() error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("  sluice try %7.0f ms  (the first run: %.0f ms)\n  xsltproc   %7.0f ms\n  %s xsltproc\n",
+	fmt.Printf("  sluice try %7.0f ms  (the first run: %.0f ms)\n  xsltproc   %7.0f ms\n  %s times xsltproc\n",
 		d.ourMicros()/1000, measure.Millis(first.CPU), d.theirMicros()/1000, d.lead())
 	return nil
 }

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"fmt"
 	"os/exec"
-	"slices"
 	"time"
 
 	"github.com/sluice/sluice/tools/internal/measure"
@@ -40,28 +38,15 @@ func (b *bench) inTurns(ours, theirs timer) (d duel, _ error) {
 	return d, nil
 }
 
-func (d duel) ourMicros() float64 { return measure.Micros(median(d.ours)) }
+func (d duel) ourMicros() float64 { return measure.Micros(measure.Median(d.ours)) }
 
-func (d duel) theirMicros() float64 { return measure.Micros(median(d.theirs)) }
+func (d duel) theirMicros() float64 { return measure.Micros(measure.Median(d.theirs)) }
 
 // lead is how many times faster Sluice was in each round.
-func (d duel) lead() ratios {
-	lead := make(ratios, len(d.ours))
+func (d duel) lead() measure.Ratios {
+	lead := make(measure.Ratios, len(d.ours))
 	for i := range lead {
 		lead[i] = ratio(d.theirs[i], d.ours[i])
 	}
 	return lead
-}
-
-// ratios has a ratio for each round.
-type ratios []float64
-
-// String gives the median and the range.
-func (r ratios) String() string {
-	return fmt.Sprintf("%.2f× (%.2f to %.2f)", median(r), slices.Min(r), slices.Max(r))
-}
-
-func median[T time.Duration | float64](values []T) T {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }

@@ -69,7 +69,7 @@ func (b *bench) rules() error {
 	row("sluice, compiling", cold)
 	row("sluice, from the cache", warm)
 	row("Saxon-HE", once)
-	fmt.Printf("  each further invoice: sluice %.0f µs, Saxon-HE %.0f µs; %s Saxon\n", d.ourMicros(), d.theirMicros(), d.lead())
+	fmt.Printf("  each further invoice: sluice %.0f µs, Saxon-HE %.0f µs; %s times Saxon\n", d.ourMicros(), d.theirMicros(), d.lead())
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"regexp"
 
 	"github.com/sluice/sluice/tools/internal/archive"
+	"github.com/sluice/sluice/tools/internal/measure"
 )
 
 func (b *bench) xsltmark() error {
@@ -29,9 +30,9 @@ func (b *bench) xsltmark() error {
 	}
 	fmt.Printf("xsltmark: read, translate and write, CPU µs per input\n  %-12s %10s %10s %7s\n", "case", "sluice", "xsltproc", "ratio")
 	var failures error
-	var leads []ratios
+	var leads []measure.Ratios
 	var slowest string
-	var least ratios
+	var least measure.Ratios
 	for _, style := range styles {
 		name := filepath.Base(filepath.Dir(style))
 		if !wanted.MatchString(name) || b.ctx.Err() != nil {
@@ -43,7 +44,7 @@ func (b *bench) xsltmark() error {
 			continue
 		}
 		leads = append(leads, lead)
-		if least == nil || median(lead) < median(least) {
+		if least == nil || measure.Median(lead) < measure.Median(least) {
 			least, slowest = lead, name
 		}
 	}
@@ -53,7 +54,7 @@ func (b *bench) xsltmark() error {
 	if len(leads) == 0 {
 		return fmt.Errorf("found no cases in %s", suite)
 	}
-	means := make(ratios, b.rounds)
+	means := make(measure.Ratios, b.rounds)
 	for round := range means {
 		logSum := 0.0
 		for _, lead := range leads {
@@ -61,12 +62,12 @@ func (b *bench) xsltmark() error {
 		}
 		means[round] = math.Exp(logSum / float64(len(leads)))
 	}
-	fmt.Printf("  geometric mean of %d: %s libxslt\n  slowest: %s, %s\n", len(leads), means, slowest, least)
+	fmt.Printf("  geometric mean of %d: %s times libxslt\n  slowest: %s, %s\n", len(leads), means, slowest, least)
 	return nil
 }
 
 // xsltmarkCase prints one row, and returns how many times faster Sluice is.
-func (b *bench) xsltmarkCase(suite, name string) (ratios, error) {
+func (b *bench) xsltmarkCase(suite, name string) (measure.Ratios, error) {
 	ours, _, err := b.benchmark("^BenchmarkCases$/^"+regexp.QuoteMeta(name)+"$", "SLUICE_CASES="+suite)
 	if err != nil {
 		return nil, err

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -39,15 +38,6 @@ func printRow(w io.Writer, r result) {
 		rest, tenths(measure.MiB(r.peakRSS)), whole(measure.Millis(r.start)), whole(r.written), lost, repeated)
 }
 
-func median[T cmp.Ordered](results []result, figure func(result) T) T {
-	figures := make([]T, len(results))
-	for i, r := range results {
-		figures[i] = figure(r)
-	}
-	slices.Sort(figures)
-	return figures[len(figures)/2]
-}
-
 // medians returns each result of the first round, with the median of all rounds for each figure.
 func medians(rounds [][]result) (merged []result) {
 	if len(rounds) == 0 {
@@ -55,15 +45,15 @@ func medians(rounds [][]result) (merged []result) {
 	}
 	for _, m := range rounds[0] {
 		same := slices.DeleteFunc(slices.Concat(rounds...), func(r result) bool { return r.job != m.job || r.name() != m.name() })
-		m.rate = median(same, func(r result) float64 { return r.rate })
-		m.written = median(same, func(r result) float64 { return r.written })
-		m.cpu = median(same, func(r result) time.Duration { return r.cpu })
-		m.p50 = median(same, func(r result) time.Duration { return r.p50 })
-		m.p99 = median(same, func(r result) time.Duration { return r.p99 })
-		m.start = median(same, func(r result) time.Duration { return r.start })
-		m.ready = median(same, func(r result) time.Duration { return r.ready })
-		m.idleRSS = median(same, func(r result) int64 { return r.idleRSS })
-		m.peakRSS = median(same, func(r result) int64 { return r.peakRSS })
+		m.rate = measure.MedianOf(same, func(r result) float64 { return r.rate })
+		m.written = measure.MedianOf(same, func(r result) float64 { return r.written })
+		m.cpu = measure.MedianOf(same, func(r result) time.Duration { return r.cpu })
+		m.p50 = measure.MedianOf(same, func(r result) time.Duration { return r.p50 })
+		m.p99 = measure.MedianOf(same, func(r result) time.Duration { return r.p99 })
+		m.start = measure.MedianOf(same, func(r result) time.Duration { return r.start })
+		m.ready = measure.MedianOf(same, func(r result) time.Duration { return r.ready })
+		m.idleRSS = measure.MedianOf(same, func(r result) int64 { return r.idleRSS })
+		m.peakRSS = measure.MedianOf(same, func(r result) int64 { return r.peakRSS })
 		merged = append(merged, m)
 	}
 	return merged
@@ -97,7 +87,7 @@ const guaranteed = "sluice/guaranteed"
 
 // ratios gives the median and the range of a ratio of guaranteed delivery and another entrant, taken within each round.
 func ratios(rounds [][]result, other result, ratio func(ours, theirs result) float64) string {
-	var all []float64
+	var all measure.Ratios
 	for _, round := range rounds {
 		ours, ran := find(round, other.job, guaranteed)
 		theirs, raced := find(round, other.job, other.name())
@@ -105,8 +95,7 @@ func ratios(rounds [][]result, other result, ratio func(ours, theirs result) flo
 			all = append(all, ratio(ours, theirs))
 		}
 	}
-	slices.Sort(all)
-	return fmt.Sprintf("%.2f (%.2f to %.2f)", all[len(all)/2], all[0], all[len(all)-1])
+	return all.String()
 }
 
 // compare sets guaranteed delivery beside the best peer in any of its modes, and

@@ -12,7 +12,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/sluice/sluice/tools/internal/command"
 	"github.com/sluice/sluice/tools/internal/measure"
@@ -38,8 +37,8 @@ func main() {
 	flag.StringVar(&r.sluice, "sluice", "bin/sluice", "the binary")
 	flag.StringVar(&r.telegraf, "telegraf", filepath.Join(home, "telegraf"), "Telegraf, which is installed there if it is missing")
 	flag.StringVar(&r.only, "protocol", "", "only this one: modbus, opcua, opcua-polled or sparkplug")
-	flag.IntVar(&r.seconds, "seconds", 20, "how long each turn is measured")
-	flag.IntVar(&r.rounds, "rounds", 3, "how many turns each has")
+	flag.IntVar(&r.seconds, "seconds", 10, "how long each turn is measured")
+	flag.IntVar(&r.rounds, "rounds", 5, "how many turns each has")
 	flag.Parse()
 	command.Main(r.run)
 }
@@ -52,10 +51,11 @@ func (r *race) run(ctx context.Context) error {
 	if err := r.installTelegraf(ctx); err != nil {
 		return err
 	}
-	fmt.Println("| protocol | Sluice, ms of CPU a second | Telegraf | share | Sluice, peak MB | Telegraf |")
+	fmt.Println("| protocol | Sluice, ms of CPU a second | Telegraf | share | Sluice, peak MiB | Telegraf |")
 	fmt.Println("|---|--:|--:|--:|--:|--:|")
 	for _, p := range chosen {
 		var ours, theirs []measure.Cost
+		var shares measure.Ratios
 		for range r.rounds {
 			sluice, err := r.turn(ctx, p, r.prepareSluice)
 			if err != nil {
@@ -67,19 +67,20 @@ func (r *race) run(ctx context.Context) error {
 			}
 			ours = append(ours, sluice)
 			theirs = append(theirs, telegraf)
+			shares = append(shares, sluice.CPU.Seconds()/telegraf.CPU.Seconds())
 		}
-		a, b := median(ours), median(theirs)
-		share := a.CPU.Seconds() / b.CPU.Seconds()
-		fmt.Printf("| %s | %.1f | %.1f | %.2f | %d | %d |\n", p.name, millis(a.CPU), millis(b.CPU), share, a.RSS/1e6, b.RSS/1e6)
+		ourCPU, ourPeak := medians(ours)
+		theirCPU, theirPeak := medians(theirs)
+		fmt.Printf("| %s | %.1f | %.1f | %s | %.0f | %.0f |\n", p.name, ourCPU, theirCPU, shares, ourPeak, theirPeak)
 	}
 	return nil
 }
 
-func millis(d time.Duration) float64 { return d.Seconds() * 1000 }
-
-func median(costs []measure.Cost) measure.Cost {
-	slices.SortFunc(costs, func(a, b measure.Cost) int { return int(a.CPU - b.CPU) })
-	return costs[len(costs)/2]
+// medians gives the CPU time in milliseconds, and the peak of memory in MiB.
+func medians(costs []measure.Cost) (cpu, peak float64) {
+	cpu = measure.MedianOf(costs, func(c measure.Cost) float64 { return measure.Millis(c.CPU) })
+	peak = measure.MedianOf(costs, func(c measure.Cost) float64 { return measure.MiB(c.RSS) })
+	return cpu, peak
 }
 
 func (r *race) installTelegraf(ctx context.Context) (err error) {

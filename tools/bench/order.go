@@ -30,7 +30,8 @@ func (b *bench) order() error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("  sluice    %8.1f µs  (%s)\n  xsltproc  %8.1f µs\n  %s times libxslt\n", d.ourMicros(), allocations, d.theirMicros(), d.lead())
+	fmt.Printf("  sluice    %8.1f µs  (%s)\n  xsltproc  %8.1f µs\n  %s times libxslt\n",
+		d.ourMicros(), allocations, d.theirMicros(), d.lead())
 	return nil
 }
 

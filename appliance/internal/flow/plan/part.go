@@ -137,7 +137,10 @@ func (f *frame) park(p *point, m *payload, variables []value, start mark, unit d
 // droppable is readable for a part that may be dropped into its folder again. If that expects
 // another encoding, a byte order mark says that this is UTF-8.
 func (f *frame) droppable(m *payload) []byte {
-	data := f.readable(m)
+	data := f.restated(m)
+	if data == nil {
+		data = f.readable(m)
+	}
 	isWide := func(b byte) bool { return b >= utf8.RuneSelf }
 	if m.form == asBytes || !slices.ContainsFunc(data, isWide) {
 		return data
@@ -149,6 +152,24 @@ func (f *frame) droppable(m *payload) []byte {
 		return data
 	}
 	return append([]byte("\uFEFF"), data...)
+}
+
+// restated gives the rows of a part in the layout that the input's receive entry names, or nil if it names none.
+func (f *frame) restated(m *payload) []byte {
+	entries := f.plan.Process.Receives
+	if m.form == asBytes || f.in.Receive < 0 || f.in.Receive >= len(entries) {
+		return nil
+	}
+	layout := entries[f.in.Receive].Decoding.Own
+	tree, fault := m.open(f)
+	if layout == nil || fault != nil || tree.Format.Structure() != doc.Rows {
+		return nil
+	}
+	data, err := layout.Restate(tree)
+	if err != nil {
+		return nil // the part is then shown in another form
+	}
+	return data
 }
 
 // readable gives a message as bytes for a person, even if it has several roots.

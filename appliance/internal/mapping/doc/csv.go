@@ -86,6 +86,8 @@ type CSVOptions struct {
 
 	// For writing.
 	ByteOrderMark, NoHeader bool
+	// marksFrom, unless nil, are the options of a reader whose decimal marks count in place of Decimal.
+	marksFrom *CSVOptions
 }
 
 // csvOptions returns the options for CSV among a caller's, or the defaults.

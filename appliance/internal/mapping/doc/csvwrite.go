@@ -257,7 +257,7 @@ func (w *csvWriter) row(row ID) {
 		column := w.columns[name]
 		if n := cmp.Or(w.above[column], w.values[column]); w.inRow(n, row) || n != 0 && n == w.above[column] {
 			text = w.d.StringValue(n)
-			if w.o.Decimal == ',' && (w.d.Nodes[n].Flags&IsNumber != 0 || isJSONNumber(text)) {
+			if w.o.writesComma(name) && (w.d.Nodes[n].Flags&IsNumber != 0 || isJSONNumber(text)) {
 				text = bytes.Replace(text, []byte("."), []byte(","), 1)
 			}
 		}

@@ -102,6 +102,8 @@ type FormatOptions interface {
 	Reinterprets() bool
 	// ReadBack returns the options that read what these have written.
 	ReadBack() FormatOptions
+	// Restate writes a table so that these options read it as it is.
+	Restate(d *Doc) ([]byte, error)
 }
 
 // Formats returns all the formats.

@@ -445,6 +445,7 @@ func TestThenGoesOnByItself(t *testing.T) {
 steps:
   - assign: {$id: /id, $unread: /filler}
   - send: {to: mq, topic: a}
+    in: id
     then: [{invoke: {to: api, path: "delivered/{$id}/{$meta/id}"}, in: id}]
   - {send: {to: mq, topic: b}}
 on_error: [{send: {to: mq, topic: "failed/{$fault/id}", then: [{signal: again}]}}]`, `{"id":7,"filler":"never stored"}`)

@@ -159,6 +159,7 @@ func (c *compiler) send(s *process.Send) op {
 	q := c.request(&s.Request, s.Place())
 	q.passesLarge = q.compress == ""
 	then := c.deferred(s)
+	reported := then != nil && q.body != nil && process.FactsOf(c.plan.Process.OnError...).Reads.Has(process.VarMsg)
 	return func(f *frame) flow {
 		var send message.Send
 		if fault := q.fill(f, &send); fault != nil {
@@ -173,6 +174,9 @@ func (c *compiler) send(s *process.Send) op {
 		send.Sender = sender
 		if then != nil {
 			continuation, fault := f.suspend(then, f.slots, nil)
+			if fault == nil && reported && send.Large == nil && !send.Alert {
+				continuation, fault = f.storeSent(continuation, &q.body.source)
+			}
 			if fault != nil {
 				return f.fail(fault)
 			}

@@ -121,7 +121,11 @@ func (f *frame) restore(continuation []byte, why purpose, caught *message.Fault)
 		return nil, f.fail(fault)
 	}
 	f.slots = f.push(len(p.routine.slots))
-	f.setVariables(p, readVariables(r, f.loadExact))
+	variables := readVariables(r, f.loadExact)
+	f.setVariables(p, variables)
+	if why == forThen {
+		f.scene.input = cmp.Or(sentAmong(variables), msg)
+	}
 	if f.slots[slotMsg].payload == nil {
 		f.slots[slotMsg].payload = msg
 	}
@@ -233,8 +237,6 @@ func (f *frame) resume(stored []byte) (run op, carried [][]byte) {
 	if s.purpose == forPart {
 		return p.run, carried
 	}
-	f.scene.input = f.slots[slotMsg].payload
-	f.slots[slotMsg].share()
 	return func(f *frame) flow { return f.round(p.run) }, carried // a filter here ends no message
 }
 

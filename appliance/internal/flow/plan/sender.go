@@ -37,3 +37,27 @@ func (f *frame) restoreSender() {
 	f.scene.origin = m
 	f.outcome.Sender = f.droppable(m)
 }
+
+// sentMark is the name under which a send's message is stored among the variables of its then steps. No variable has it.
+const sentMark = "#sent"
+
+// storeSent adds a send's message to the continuation of its then steps, for on_error. The
+// input would not do, since a loop of sends would store all of that again and again.
+func (f *frame) storeSent(continuation record, in *source) (record, *message.Fault) {
+	m, fault := in.payload(f)
+	if fault != nil {
+		return nil, fault
+	}
+	return f.storeExact(continuation.text(sentMark), value{payload: m}, false)
+}
+
+// sentAmong returns the message that storeSent has added, or nil.
+func sentAmong(variables []storedVariable) *payload {
+	for _, v := range variables {
+		if v.name == sentMark {
+			v.share()
+			return v.payload
+		}
+	}
+	return nil
+}

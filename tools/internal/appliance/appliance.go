@@ -34,8 +34,8 @@ func Start(ctx context.Context, binary, site string, env []string, trouble io.Wr
 }
 
 // StartInCrowd is Start for one of very many on a machine. It runs on one core, at the lowest priority,
-// and Linux may let its timers be 200 ms late. Badger's compactors wake 40 times a second even
-// at rest, and 200 appliances would spend a core on that.
+// and Linux may let its timers be 200 ms late. Badger's compactors wake 40 times a second while
+// they run, and 200 appliances would spend a core on that.
 func StartInCrowd(ctx context.Context, binary, site string, trouble io.Writer) (*Appliance, error) {
 	const script = `echo 200000000 >/proc/self/timerslack_ns; exec nice -n 19 "$0" run "$1"`
 	cmd := exec.CommandContext(ctx, "sh", "-c", script, binary, site)

@@ -234,8 +234,12 @@ func (g generator) compound(w where) string {
 	case 4, 5, 6:
 		return g.fork(w)
 	case 7:
+		items := "/m/*"
+		if w.inLoop { // a message may double in each round
+			items += "[position() < 3]"
+		}
 		w.inLoop = true
-		return "{foreach: {select: /m/*, " + g.pick("", "index: i, ") + "steps: " + g.steps(w) + "}}"
+		return `{foreach: {select: "` + items + `", ` + g.pick("", "index: i, ") + "steps: " + g.steps(w) + "}}"
 	case 8:
 		return "{while: {" + g.pick("when", "until") + `: "` + g.condition(g.operand()) + `", max: 2, steps: ` + g.steps(w) + "}}"
 	case 9:

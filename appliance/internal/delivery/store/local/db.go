@@ -91,11 +91,12 @@ type DB struct {
 	path string
 
 	// writing is held to write, and to change between survey and Badger.
-	writing  sync.Mutex
-	files    files
-	prefetch prefetcher
-	scrub    scrub
-	scratch  []op
+	writing    sync.Mutex
+	files      files
+	prefetch   prefetcher
+	scrub      scrub
+	scratch    []op
+	compactors compactors
 	// unchecked says that the survey met values without a checksum.
 	unchecked bool
 	version   atomic.Uint64
@@ -194,6 +195,7 @@ func (d *DB) openBadger() error {
 	}
 	d.survey = nil
 	d.version.Store(d.badger.MaxVersion())
+	d.runCompactors()
 	d.prefetch.find()
 	d.scrub.pause(0) // the survey has verified them all
 	return nil
@@ -246,6 +248,9 @@ func (d *DB) Close() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	db := d.badger
+	if db != nil {
+		d.releaseCompactors()
+	}
 	d.closed = true
 	d.badger = nil
 	d.survey = nil

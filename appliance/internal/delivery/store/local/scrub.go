@@ -104,6 +104,7 @@ func (d *DB) tablesAreSound(budget int64) bool {
 func (d *DB) closeBadger() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.releaseCompactors()
 	_ = d.badger.Close() // the survey finds what it has left
 	d.badger = nil
 	d.files.byKey = nil

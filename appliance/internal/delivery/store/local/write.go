@@ -86,6 +86,7 @@ func (d *DB) commit(ops []op) error {
 	txn := d.badger.NewTransactionAt(version-1, true)
 	defer txn.Discard()
 	for _, o := range ops {
+		d.noteWrite(o.cost())
 		var err error
 		if o.value == nil {
 			err = txn.Delete(o.key)
@@ -152,6 +153,7 @@ func (d *DB) Drop(prefixes [][]byte) error {
 		return err
 	}
 	defer d.prefetch.find()
+	d.runCompactors()
 	return d.badger.DropPrefix(prefixes...)
 }
 
@@ -165,6 +167,7 @@ func (d *DB) Purge(prefixes [][]byte) error {
 	if err := d.start(); err != nil {
 		return err
 	}
+	d.runCompactors()
 	return d.badger.Flatten(1)
 }
 

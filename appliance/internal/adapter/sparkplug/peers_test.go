@@ -3,6 +3,7 @@ package sparkplug
 import (
 	"strings"
 	"testing"
+	"time"
 
 	paho "github.com/eclipse/paho.mqtt.golang"
 
@@ -103,4 +104,23 @@ func TestAWrongPasswordAndABrokersRestart(t *testing.T) {
 			expectTaken(t, in, births[1]...)
 		})
 	}
+}
+
+// interruptEdgeNode cuts the link of Sluice's edge node, and then restarts it. Its births must
+// show the steady metrics, and temp as it was last sent.
+func (p *plant) interruptEdgeNode(t *testing.T, r *at.Rig, keys string, expect func(...string), steady, temp string) {
+	p.relay.Cut()
+	expect("NDEATH bdSeq=1")
+	r.AwaitDown("")
+	p.relay.Mend()
+	expect("NBIRTH bdSeq=2 " + steady + temp)
+	backlog := at.Send("", `{"values":{"temp":23}}`)
+	backlog.Waited = time.Hour
+	at.Must(t, r.Deliver(backlog))
+	expect("NDATA temp=23(historical)", "NDATA temp=23")
+
+	at.Must(t, r.Close())
+	expect("NDEATH bdSeq=2")
+	p.open(t, keys).Sender()
+	expect("NBIRTH bdSeq=3 " + steady + "temp=23")
 }

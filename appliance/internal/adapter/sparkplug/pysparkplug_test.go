@@ -3,7 +3,6 @@ package sparkplug
 import (
 	"strings"
 	"testing"
-	"time"
 
 	at "github.com/sluice/sluice/appliance/internal/adapter/adaptertest"
 	"github.com/sluice/sluice/appliance/internal/testserver"
@@ -68,18 +67,5 @@ func TestEdgeNodeSeenByPysparkplug(t *testing.T) {
 	expect("NDATA job=null temp=22")
 
 	const steady = "count=-5 id=-9007199254740993 job=null "
-	p.relay.Cut()
-	expect("NDEATH bdSeq=1")
-	r.AwaitDown("")
-	p.relay.Mend()
-	expect("NBIRTH bdSeq=2 " + steady + "temp=22")
-	backlog := at.Send("", `{"values":{"temp":23}}`)
-	backlog.Waited = time.Hour
-	at.Must(t, r.Deliver(backlog))
-	expect("NDATA temp=23(historical)", "NDATA temp=23")
-
-	at.Must(t, r.Close())
-	expect("NDEATH bdSeq=2")
-	p.open(t, keys).Sender()
-	expect("NBIRTH bdSeq=3 " + steady + "temp=23")
+	p.interruptEdgeNode(t, r, keys, expect, steady, "temp=22")
 }

@@ -2,7 +2,6 @@ package sparkplug
 
 import (
 	"testing"
-	"time"
 
 	at "github.com/sluice/sluice/appliance/internal/adapter/adaptertest"
 	"github.com/sluice/sluice/appliance/internal/testserver"
@@ -74,18 +73,5 @@ func TestEdgeNodeSeenByTahu(t *testing.T) {
 	expect("NDATA count=1(historical)")
 
 	const steady = "count=-5 id=9007199254740993 job=null[0][BadSensorFailure] "
-	p.relay.Cut()
-	expect("NDEATH bdSeq=1")
-	r.AwaitDown("")
-	p.relay.Mend()
-	expect("NBIRTH bdSeq=2 " + steady + "temp=22[500][Uncertain]")
-	backlog := at.Send("", `{"values":{"temp":23}}`)
-	backlog.Waited = time.Hour
-	at.Must(t, r.Deliver(backlog))
-	expect("NDATA temp=23(historical)", "NDATA temp=23")
-
-	at.Must(t, r.Close())
-	expect("NDEATH bdSeq=2")
-	p.open(t, keys).Sender()
-	expect("NBIRTH bdSeq=3 " + steady + "temp=23")
+	p.interruptEdgeNode(t, r, keys, expect, steady, "temp=22[500][Uncertain]")
 }

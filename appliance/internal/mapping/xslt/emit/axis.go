@@ -19,9 +19,13 @@ var (
 )
 
 func (g gen) step(e *ir.Step) stream {
-	s := func(body func(value) *asm.Code) *asm.Code {
+	return g.withPredicates(e, func(body func(value) *asm.Code) *asm.Code {
 		return asm.Let(g.contextNode(), func(from *asm.Code) *asm.Code { return g.axis(e.Axis, e.Test, from, body) })
-	}
+	})
+}
+
+// withPredicates keeps the nodes of a stream that pass the predicates of a step.
+func (g gen) withPredicates(e *ir.Step, s stream) stream {
 	t := e.Type
 	t.Card = ir.Star
 	for _, p := range e.Predicates {
@@ -90,7 +94,7 @@ func (g gen) attributesBelow(e *ir.Path) stream {
 		return nil
 	}
 	test := sheet.StepTest(last)
-	var s stream = func(body func(value) *asm.Code) *asm.Code {
+	return g.withPredicates(last, func(body func(value) *asm.Code) *asm.Code {
 		return g.forEach(left.Left, ir.UsesItem, func(inner gen) *asm.Code {
 			return asm.Let(inner.contextNode(), func(n *asm.Code) *asm.Code {
 				return g.below(n, test, func(c *asm.Code) *asm.Code {
@@ -98,13 +102,7 @@ func (g gen) attributesBelow(e *ir.Path) stream {
 				})
 			})
 		})
-	}
-	t := last.Type
-	t.Card = ir.Star
-	for _, p := range last.Predicates {
-		s = g.filter(s, t, p)
-	}
-	return s
+	})
 }
 
 func nextNode(c *asm.Code) *asm.Code { return plus(c, guest.NodeSize) }
